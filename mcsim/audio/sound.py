@@ -1,0 +1,29 @@
+"""Rows of samples that remember their transforms."""
+
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any, TypeVar
+
+from mcsim.arrays import Array
+
+T = TypeVar("T")
+
+
+class Sound:
+    """Audio (row, sample). Given as a function, the samples are made only if someone asks."""
+
+    def __init__(
+        self, samples: Array | Callable[[], Array], known: dict[Hashable, Any] | None = None
+    ) -> None:
+        self._samples = samples
+        self._transforms = known or {}
+
+    @cached_property
+    def samples(self) -> Array:
+        return self._samples() if callable(self._samples) else self._samples
+
+    def through(self, transform: Callable[["Sound"], T]) -> T:
+        """transform(self), computed once for all transforms that compare equal."""
+        if transform not in self._transforms:
+            self._transforms[transform] = transform(self)
+        return self._transforms[transform]

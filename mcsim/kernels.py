@@ -1,0 +1,62 @@
+"""Numba's settings, and float32 functions that LLVM can vectorise (libm's calls it cannot)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+f32 = np.float32
+i32 = np.int32
+
+_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+kernel: Decorator = njit(fastmath={"contract"}, **_OPTIONS)
+"""Compile a function. It releases the GIL, and NaN and infinity keep their meaning."""
+
+reduction: Decorator = njit(fastmath={"contract", "reassoc", "nsz"}, **_OPTIONS)
+"""As `kernel`, but sums may be reordered, which lets a loop that accumulates vectorise."""
+
+inline: Decorator = njit(fastmath={"contract"}, forceinline=True, error_model="numpy")
+"""Compile a scalar function into the kernels that call it."""
+
+
+@inline
+def log(x: np.float32) -> np.float32:
+    """ln x of a positive normal number, to about an ulp."""
+    bits = f32(x).view(i32)
+    exponent = i32(i32(bits - i32(0x3F3504F3)) >> i32(23))  # leaves a mantissa in [√½, √2)
+    mantissa = i32(bits - i32(exponent << i32(23))).view(f32)
+    ratio = (mantissa - f32(1)) / (mantissa + f32(1))
+    square = ratio * ratio
+    series = f32(2 / 3) + square * (f32(2 / 5) + square * (f32(2 / 7) + square * f32(2 / 9)))
+    return f32(exponent) * f32(np.log(2.0)) + ratio * (f32(2) + square * series)
+
+
+@inline
+def exp(x: np.float32) -> np.float32:
+    """e^x for x below 88, to a few ulps; 1e-38 below -87."""
+    x = x if x > f32(-87) else f32(-87)
+    power = np.floor(x * f32(1 / np.log(2.0)) + f32(0.5))
+    r = x - power * f32(np.log(2.0))
+    series = f32(1 / 24) + r * (f32(1 / 120) + r * f32(1 / 720))
+    series = f32(1) + r * (f32(1) + r * (f32(1 / 2) + r * (f32(1 / 6) + r * series)))
+    return series * i32(i32(i32(power) + i32(127)) << i32(23)).view(f32)
+
+
+@inline
+def sin_turns(turns: np.float32) -> np.float32:
+    """sin(2π·turns) for turns in [-0.75, 0.75], to 2e-7."""
+    size = abs(turns)
+    folded = f32(0.5) - size if size > f32(0.25) else size
+    x = f32(2 * np.pi) * (folded if turns >= f32(0) else -folded)
+    s = x * x
+    series = f32(-1 / 5040) + s * (f32(1 / 362880) + s * f32(-1 / 39916800))
+    return x + x * s * (f32(-1 / 6) + s * (f32(1 / 120) + s * series))
+
+
+@inline
+def cos_turns(turns: np.float32) -> np.float32:
+    """cos(2π·turns) for turns in [-1, 1]."""
+    return sin_turns(f32(0.25) - abs(turns))

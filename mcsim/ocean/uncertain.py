@@ -1,0 +1,147 @@
+"""Uncertain values: one spelling for all of them, and their draws."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Discriminator, GetCoreSchemaHandler, Tag, WrapValidator, model_validator
+from pydantic_core import core_schema
+
+from mcsim.arrays import Array
+from mcsim.parameters import Part, parameter
+from mcsim.randomness import generator
+
+# A normal value is cut off at its physical limits, which must lie at least this far out.
+NORMAL_REACH = 2
+
+
+def _spelling(value: Any) -> str:
+    if isinstance(value, dict | Part):
+        return "<table>"
+    return "<list>" if isinstance(value, list | tuple) else "<number>"
+
+
+def _one_of(allowed: str) -> Discriminator:
+    message = f"Input should be {allowed}"
+    return Discriminator(_spelling, custom_error_type="spelling", custom_error_message=message)
+
+
+# Tags in angle brackets name a branch of a union; error messages leave them out of the key.
+Number = Annotated[float, Tag("<number>")]
+NumberList = Annotated[tuple[float, ...], Tag("<list>")]
+Numbers = Annotated[Number | NumberList, _one_of("a number or a list of numbers")]
+
+
+class Uncertain(Part):
+    """A value, or a list of independent values, known only roughly."""
+
+    mean: Numbers = parameter("The value in the mean ocean")
+    uniform: Numbers | None = parameter("Half-width of a uniform distribution", default=None)
+    normal: Numbers | None = parameter("Standard deviation of a normal distribution", default=None)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.uniform is None) == (self.normal is None):
+            raise ValueError("give one of uniform (half-width) or normal (standard deviation)")
+        if np.any(self.spread < 0):
+            raise ValueError("uniform and normal cannot be negative")
+        if self.spread.shape not in ((), np.shape(self.mean)):
+            raise ValueError(
+                f"the spread has {self.spread.size} values but mean has {np.size(self.mean)}; "
+                "give one number, or one for each"
+            )
+        return self
+
+    @property
+    def spread(self) -> Array:
+        return np.asarray(self.normal if self.uniform is None else self.uniform, float)
+
+    def quantile(self, fraction: Array, low: float = -np.inf, high: float = np.inf) -> Array:
+        """The values at uniform deviates `fraction`; a normal is truncated to (low, high)."""
+        mean = np.asarray(self.mean, float)
+        if self.uniform is not None:
+            return mean + self.spread * (2 * fraction - 1)
+        standard, scale = NormalDist(), np.where(self.spread > 0, self.spread, 1.0)
+        first, last = (np.vectorize(standard.cdf)((edge - mean) / scale) for edge in (low, high))
+        inside = np.clip(first + fraction * (last - first), 1e-16, 1 - 1e-16)
+        return mean + self.spread * np.vectorize(standard.inv_cdf)(inside)
+
+
+def _single(value: Uncertain, handler: Any) -> Uncertain:
+    checked: Uncertain = handler(value)
+    if np.ndim(checked.mean):
+        raise ValueError("mean must be one number here, not a list")
+    return checked
+
+
+UncertainTable = Annotated[Uncertain, Tag("<table>")]
+UncertainNumber = Annotated[
+    Number | Annotated[Uncertain, WrapValidator(_single), Tag("<table>")],
+    _one_of("a number, { mean, uniform } or { mean, normal }"),
+]
+UncertainNumbers = Annotated[
+    Number | NumberList | UncertainTable, _one_of("numbers, { mean, uniform } or { mean, normal }")
+]
+Value = float | tuple[float, ...] | Uncertain
+
+
+def mean_of(value: Value) -> Array:
+    return np.asarray(value.mean if isinstance(value, Uncertain) else value, float)
+
+
+def extremes(value: Value) -> tuple[Array, Array]:
+    """The lowest and highest values that must be valid."""
+    if not isinstance(value, Uncertain):
+        return mean_of(value), mean_of(value)
+    reach = value.spread * (NORMAL_REACH if value.uniform is None else 1)
+    return mean_of(value) - reach, mean_of(value) + reach
+
+
+@dataclass(frozen=True)
+class Within:
+    """Limits of a possibly uncertain value: `Annotated[UncertainNumber, Within(0, 9, "m")]`."""
+
+    low: float
+    high: float
+    unit: str
+    hint: str = ""
+
+    def __get_pydantic_core_schema__(
+        self, source: Any, handler: GetCoreSchemaHandler
+    ) -> core_schema.CoreSchema:
+        return core_schema.no_info_after_validator_function(self._check, handler(source))
+
+    def _check(self, value: Value | None) -> Value | None:
+        if value is not None:
+            lowest, highest = extremes(value)
+            if np.any(lowest < self.low) or np.any(highest > self.high):
+                spread = ", with its spread" if isinstance(value, Uncertain) else ""
+                hint = f" ({self.hint})" if self.hint else ""
+                raise ValueError(
+                    f"must lie between {self.low:g} and {self.high:g} {self.unit}{spread}{hint}"
+                )
+        return value
+
+
+@dataclass(frozen=True)
+class Member:
+    """Which ocean: the mean one, a true one that no detector has seen, or one of the bank."""
+
+    seed: int
+    role: Literal["mean", "draw", "bank"]
+    index: int = 0
+
+    def __str__(self) -> str:
+        names = {"draw": f"draw {self.index}", "bank": f"bank member {self.index}"}
+        return names.get(self.role, "the mean ocean")
+
+    def rng(self, key: str) -> np.random.Generator:
+        """Each key has its own stream, so making one value uncertain leaves the others' draws."""
+        return generator(self.seed, "ocean", self.role, self.index, key)
+
+    def draw(self, key: str, value: Value, low: float = -np.inf, high: float = np.inf) -> Array:
+        """This ocean's value of `key`. A normal value stays inside (low, high)."""
+        if self.role == "mean" or not isinstance(value, Uncertain):
+            return mean_of(value)
+        return value.quantile(np.asarray(self.rng(key).random(np.shape(value.mean))), low, high)
