@@ -1,0 +1,27 @@
+"""The water, the seabed and the receiver, with their uncertainties."""
+
+from mcsim.ocean.receiver import Receiver
+from mcsim.ocean.seabed import Seabed
+from mcsim.ocean.uncertain import (
+    Member,
+    Uncertain,
+    UncertainNumber,
+    UncertainNumbers,
+    Within,
+    extremes,
+    mean_of,
+)
+from mcsim.ocean.water import Ocean
+
+__all__ = [
+    "Member",
+    "Ocean",
+    "Receiver",
+    "Seabed",
+    "Uncertain",
+    "UncertainNumber",
+    "UncertainNumbers",
+    "Within",
+    "extremes",
+    "mean_of",
+]

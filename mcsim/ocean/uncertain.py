@@ -126,22 +126,34 @@ class Within:
 
 @dataclass(frozen=True)
 class Member:
-    """Which ocean: the mean one, a true one that no detector has seen, or one of the bank."""
+    """Which ocean: the mean one, a true one that no detector has seen, or one of the bank.
+
+    Convergence is also checked on the "high" and "low" oceans, which lie at the edges of the prior.
+    """
 
     seed: int
-    role: Literal["mean", "draw", "bank"]
+    role: Literal["mean", "draw", "bank", "high", "low"]
     index: int = 0
 
     def __str__(self) -> str:
         names = {"draw": f"draw {self.index}", "bank": f"bank member {self.index}"}
-        return names.get(self.role, "the mean ocean")
+        return names.get(self.role, "the mean ocean" if self.role == "mean" else "an extreme ocean")
 
     def rng(self, key: str) -> np.random.Generator:
         """Each key has its own stream, so making one value uncertain leaves the others' draws."""
         return generator(self.seed, "ocean", self.role, self.index, key)
 
+    def opposite(self) -> "Member":
+        """The other extreme ocean; any other member is its own opposite."""
+        if self.role not in ("high", "low"):
+            return self
+        return Member(self.seed, "low" if self.role == "high" else "high")
+
     def draw(self, key: str, value: Value, low: float = -np.inf, high: float = np.inf) -> Array:
         """This ocean's value of `key`. A normal value stays inside (low, high)."""
         if self.role == "mean" or not isinstance(value, Uncertain):
             return mean_of(value)
-        return value.quantile(np.asarray(self.rng(key).random(np.shape(value.mean))), low, high)
+        fraction = np.asarray(self.rng(key).random(np.shape(value.mean)))
+        if self.role in ("high", "low") and not fraction.ndim:
+            fraction = np.asarray(0.995 if self.role == "high" else 0.005)
+        return value.quantile(fraction, low, high)

@@ -1,0 +1,92 @@
+"""Sound speed over depth: what is known of it, and its draws."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from mcsim.arrays import Array
+from mcsim.errors import InputError
+from mcsim.ocean.uncertain import Member, Uncertain, Within
+
+SPEED = Within(1300, 1800, "m/s")
+PRESSURE_GRADIENT = 0.016  # m/s per metre, in water of even temperature and salinity
+_cdf = np.vectorize(NormalDist().cdf)
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """Speeds at `depth`, linear between them. One depth means the same speed everywhere.
+
+    `shapes` (shape, depth), times independent normal deviates, give a draw's departure from the
+    mean; or, with a written `uncertainty`, the correlated deviates behind it.
+    """
+
+    depth: Array
+    mean: Array
+    uncertainty: Uncertain | None = None
+    shapes: Array | None = None
+
+    @property
+    def uncertain(self) -> bool:
+        return self.uncertainty is not None or self.shapes is not None
+
+    def draw(self, member: Member) -> Array:
+        key = "ocean.sound_speed"
+        if member.role == "mean" or not self.uncertain:
+            return self.mean
+        if self.shapes is None:
+            assert self.uncertainty is not None
+            speed = member.draw(key, self.uncertainty, SPEED.low, SPEED.high)
+            return np.broadcast_to(speed, self.depth.shape)
+        deviates = member.rng(key).standard_normal(len(self.shapes))
+        if member.role in ("high", "low"):
+            deviates[0] = 2.5 if member.role == "high" else -2.5
+        departure = np.einsum("s,sd->d", deviates, self.shapes)  # no BLAS: the same bits anywhere
+        if self.uncertainty is None:
+            return self.mean + departure
+        return self.uncertainty.quantile(_cdf(departure), SPEED.low, SPEED.high)
+
+    def check_covers(self, water_depth: float, key: str) -> None:
+        """Refuse to invent more than a tenth of the water column (or 5 m) at either end."""
+        if len(self.depth) == 1:
+            return
+        first, last, gap = self.depth[0], self.depth[-1], max(5, water_depth / 10)
+        if last < water_depth - gap:
+            raise InputError(
+                f"{key}: the profile ends at {last:g} m but the water is {water_depth:g} m deep. "
+                f"Give sound speeds down to at least {water_depth - gap:g} m."
+            )
+        if first > gap:
+            raise InputError(
+                f"{key}: the profile starts at {first:g} m, in water {water_depth:g} m deep. "
+                f"Give a sound speed at {gap:g} m or above."
+            )
+
+
+def fit_to_water(depth: Array, speed: Array, water_depth: float) -> Array:
+    """Rows of (depth, speed) from the surface to the seabed.
+
+    A long profile is cut. A short one keeps its first speed up to the surface, and gains with
+    pressure alone below its last.
+    """
+    if len(depth) == 1:
+        return np.array([[0, speed[0]], [water_depth, speed[0]]])
+    inside = depth[(depth > 1e-3) & (depth < water_depth - 1e-3)]
+    nodes = np.concatenate([[0], inside, [water_depth]])
+    below = PRESSURE_GRADIENT * np.maximum(nodes - depth[-1], 0)
+    return np.column_stack([nodes, np.interp(nodes, depth, speed) + below])
+
+
+def correlated_shapes(depth: Array, length: float) -> Array:
+    """Shapes whose sum has unit variance and the correlation exp(−(Δz/length)²)."""
+    variances, shapes = np.linalg.eigh(np.exp(-(((depth[:, None] - depth) / length) ** 2)))
+    kept = np.flatnonzero(variances > 1e-9 * variances[-1])[::-1]
+    return signed((shapes[:, kept] * np.sqrt(variances[kept])).T)
+
+
+def signed(shapes: Array) -> Array:
+    """Eigenvectors with their arbitrary signs fixed, so that a seed means the same everywhere."""
+    size = np.abs(shapes)
+    leading = (size > 0.5 * size.max(axis=1, keepdims=True)).argmax(axis=1)
+    return shapes * np.sign(shapes[np.arange(len(shapes)), leading])[:, None]

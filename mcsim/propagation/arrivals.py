@@ -1,0 +1,89 @@
+"""A channel made of discrete arrivals."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from mcsim.arrays import Array
+from mcsim.kernels import cos_turns, exp, f32, kernel, sin_turns
+from mcsim.propagation.absorption import thorp
+from mcsim.propagation.channel import Channel, margin_for
+
+
+@dataclass(frozen=True, eq=False)
+class Arrivals(Channel):
+    """H(f) = Σ A·exp(−j2πfτ − α(f)·L) for f > 0: eq. 3 of Xian et al., with Thorp's α.
+
+    Without absorption the path lengths L are zero.
+    """
+
+    amplitude: Array
+    delay: Array
+    length: Array
+
+    @property
+    def silent(self) -> bool:
+        return not len(self.delay)
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return (0.0, 0.0) if self.silent else (float(self.delay.min()), float(self.delay.max()))
+
+    def response(self, frequency: Array, origin: float = 0.0) -> Array:
+        return self._sums(frequency, self.delay - origin, np.zeros(len(self.delay), int), 1)[0]
+
+    def convolve(self, waveform: Array, sample_rate: float) -> tuple[int, Array]:
+        """Arrivals are grouped into stretches about as long as the waveform, and overlap-added.
+
+        So a short snap costs a short transform per arrival, however long the channel rings.
+        """
+        margin = margin_for(waveform)
+        reach = len(waveform) + 2 * margin
+        position = self.delay * sample_rate
+        first = math.floor(position.min())
+        spread = math.ceil(position.max()) - first + 1
+        size = fft.next_fast_len(reach + min(reach, spread), real=True)
+        stretch = size - reach
+        used, group = np.unique((position - first).astype(int) // stretch, return_inverse=True)
+        offsets = used * stretch
+        delay = (position - (first - margin + offsets[group])) / sample_rate
+        spectra = self._sums(fft.rfftfreq(size, 1 / sample_rate), delay, group, len(used))
+        spectra *= fft.rfft(waveform, size)
+        samples = np.zeros(offsets[-1] + size)
+        for offset, piece in zip(offsets, fft.irfft(spectra, size), strict=True):
+            samples[offset : offset + size] += piece
+        return first - margin, samples[: spread + reach]
+
+    def _sums(self, frequency: Array, delay: Array, group: Array, groups: int) -> Array:
+        frequency = np.array(frequency, float, ndmin=1)
+        real, imaginary = np.zeros((2, groups, len(frequency)))
+        amplitude, length = self.amplitude.astype(np.complex64), self.length.astype(f32)
+        loss = thorp(frequency).astype(f32)
+        _add_arrivals(frequency, loss, amplitude, delay, length, group, real, imaginary)
+        return real + 1j * imaginary
+
+
+@kernel
+def _add_arrivals(
+    frequency: Array,
+    loss: Array,
+    amplitude: Array,
+    delay: Array,
+    length: Array,
+    group: Array,
+    real: Array,
+    imaginary: Array,
+) -> None:
+    """Whole turns are removed in float64, so float32 is enough for the rest."""
+    for k in range(len(delay)):
+        a, b, tau, metres = amplitude[k].real, amplitude[k].imag, delay[k], length[k]
+        re, im = real[group[k]], imaginary[group[k]]
+        for i in range(len(frequency)):
+            cycles = frequency[i] * tau
+            turns = f32(cycles - np.floor(cycles + 0.5))
+            gain = exp(-min(loss[i] * metres, f32(50)))  # subnormal numbers are slow
+            cos, sin = gain * cos_turns(turns), gain * sin_turns(turns)
+            re[i] += a * cos + b * sin
+            im[i] += b * cos - a * sin

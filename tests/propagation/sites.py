@@ -1,0 +1,47 @@
+"""Sites and signals that the propagation tests share."""
+
+import numpy as np
+
+from mcsim.ocean import Member, Ocean, Receiver, Seabed
+from mcsim.propagation import Emission, Site
+
+MEAN = Member(0, "mean")
+HUDSON_DEPTH = [0, 15, 20, 30, 40, 50, 60, 73]
+HUDSON_SPEED = [1522, 1522, 1503, 1490, 1486, 1484, 1486, 1486]
+HUDSON = {"depth": HUDSON_DEPTH, "sound_speed": HUDSON_SPEED}
+SAND = {"depth": 73, "sound_speed": 1550, "density": 1800, "attenuation": 0.5}
+
+
+def make_site(engine, ocean=HUDSON, source=15.0, receivers=((35, 1000),), **seabed):
+    """Hudson Canyon, but for what is given. `receivers` are (depth, range)."""
+    site = Site(
+        Ocean(**{"draws": 4} | ocean),
+        Seabed(**SAND | seabed),
+        engine,
+        source,
+        tuple(Receiver(depth=depth, range=distance) for depth, distance in receivers),
+    )
+    site.check(2000)
+    return site
+
+
+def whale_call():
+    time = np.arange(2048) / 2000
+    return Emission(2000, (np.cos(2 * np.pi * (100 * time + 16 * time**3)),))
+
+
+def sweep(low, high, sample_rate, duration=1.0):
+    time = np.arange(round(duration * sample_rate)) / sample_rate
+    phase = 2 * np.pi * (low * time + (high - low) * time**2 / (2 * duration))
+    return Emission(sample_rate, (np.sin(phase) * np.sin(np.pi * time / duration) ** 0.5,))
+
+
+def responses(site, emission, frequency, member=MEAN):
+    """H (receiver, frequency), with converged settings."""
+    channels = site.channels(member, emission, site.tune(emission, 0))
+    return np.array([channel.response(np.asarray(frequency, float)) for channel in channels])
+
+
+def agreement(a, b):
+    """The correlation, lowered further by any difference in level."""
+    return 2 * np.sum(a * np.conj(b), -1).real / np.sum(abs(a) ** 2 + abs(b) ** 2, -1)
