@@ -1,0 +1,63 @@
+"""Whole sound files, in and out."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from mcsim.arrays import Array
+from mcsim.audio.reader import BLOCK, open_audio
+from mcsim.errors import InputError
+from mcsim.parameters import InputFile
+
+MAX_SAMPLES = 2**29  # 2 GiB of float32
+
+
+@lru_cache(maxsize=8)
+def native_rate(file: InputFile) -> float:
+    with open_audio(file) as reader:
+        return reader.sample_rate
+
+
+@lru_cache(maxsize=4)
+def read_mono(file: InputFile, sample_rate: float, channel: int = 1) -> Array:
+    """One channel, counting from 1, at `sample_rate`: float32 and read-only, since it is cached."""
+    parts, count = [], 0
+    with open_audio(file, channel) as reader:
+        blocks = reader.blocks(round(BLOCK * min(1, reader.sample_rate / sample_rate)))
+        for part in resample(blocks, reader.sample_rate, sample_rate):
+            parts.append(part)
+            if (count := count + len(part)) > MAX_SAMPLES:
+                raise InputError(
+                    f"{file.name} is longer than the limit of {MAX_SAMPLES / sample_rate:.0f} s "
+                    f"at {sample_rate:g} Hz. Use a part of it."
+                )
+        if reader.cut_short:
+            raise InputError(f"{reader.damage} Copy it again, or save what is left as a new file.")
+    if not count:
+        raise InputError(f"{file.name} is shorter than one sample at {sample_rate:g} Hz.")
+    samples = np.concatenate(parts)
+    samples.flags.writeable = False
+    return samples
+
+
+def resample(blocks: Iterable[Array], from_rate: float, to_rate: float) -> Iterator[Array]:
+    """A float32 stream at another rate, with no delay. It is flat to 91% of the lower Nyquist."""
+    if from_rate == to_rate:
+        yield from blocks
+        return
+    import soxr
+
+    resampler = soxr.ResampleStream(from_rate, to_rate, 1)
+    for block in blocks:
+        yield resampler.resample_chunk(block)
+    yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
+
+
+def write_wav(path: str | Path, samples: Array, sample_rate: float) -> None:
+    """A float WAV, so that nothing clips. The format holds the rate as a whole number."""
+    import soundfile
+
+    with Path(path).open("wb") as stream:
+        soundfile.write(stream, np.asarray(samples), round(sample_rate), "FLOAT", format="WAV")

@@ -1,0 +1,113 @@
+"""Reading one channel of a sound file, block by block."""
+
+import io
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from mcsim.arrays import Array
+from mcsim.audio.header import Tail, extent
+from mcsim.errors import InputError
+from mcsim.parameters import InputFile
+
+BLOCK = 2**17  # samples; a detector's intermediate arrays stay in the cache
+_NO_LENGTH = 2**62  # libsndfile's length for a FLAC stream that states none
+
+
+class Reader:
+    """An open sound file. After `blocks`, `damage` says what was wrong with it, if anything."""
+
+    def __init__(self, stream: BinaryIO, name: str, channel: int, stack: ExitStack) -> None:
+        import soundfile
+
+        self.name, self.samples_read, self._channel = name, 0, channel
+        found = extent(stream)
+        stream.seek(0)
+        try:
+            file = stack.enter_context(soundfile.SoundFile(_Nameless(stream)))
+            self._promised = file.frames if file.frames < _NO_LENGTH else 0
+            if found and found.present < found.declared:
+                self._promised = round(file.frames * found.declared / max(found.present, 1))
+            elif found and found.present > found.declared:
+                layout = file.samplerate, file.channels, file.subtype
+                order = found.byte_order if file.endian == "FILE" else file.endian
+                samples = Tail(stream, found.start)
+                file = stack.enter_context(soundfile.SoundFile(samples, "r", *layout, order, "RAW"))
+        except (soundfile.SoundFileError, ValueError) as error:
+            cause = getattr(error, "error_string", str(error)).rstrip(".")
+            raise InputError(f"{name} cannot be read as WAV, FLAC or AIFF: {cause}.") from None
+        self._file = file
+        self.sample_rate, self.channels = float(file.samplerate), file.channels
+        if not 1 <= channel <= file.channels:
+            raise InputError(
+                f"{name} has no channel {channel}: it has {file.channels}, counted from 1."
+            )
+
+    def blocks(self, size: int = BLOCK) -> Iterator[Array]:
+        """Float32 samples, full scale 1."""
+        size = max(1, min(size, 16 * BLOCK // self.channels))
+        more = True
+        while more:
+            block, more = self._read(size)
+            check_finite(block, self.name, self.sample_rate, self.samples_read)
+            self.samples_read += len(block)
+            yield block
+        if not self.samples_read:
+            raise InputError(f"{self.name} holds no audio: 0 s were read.")
+
+    @property
+    def cut_short(self) -> bool:
+        return self.samples_read < self._promised
+
+    @property
+    def damage(self) -> str:
+        read, promised = self.samples_read / self.sample_rate, self._promised / self.sample_rate
+        if self.cut_short:
+            return f"{self.name} is cut short: read {read:g} s of the {promised:g} s in its header."
+        if self._file.format == "RAW":
+            return f"{self.name} has a wrong header, which says {promised:g} s: read all {read:g} s."
+        return ""
+
+    def _read(self, size: int) -> tuple[Array, bool]:
+        """The next block, and whether there may be more."""
+        import soundfile
+
+        # What a decoder wrote before it failed is still good, and the NaNs show where it stopped.
+        block = np.full((size, self.channels), np.nan, np.float32)
+        try:
+            count = self._file.buffer_read_into(block, "float32")
+            more = count == size
+        except soundfile.SoundFileError:
+            count, more = np.count_nonzero(~np.isnan(block[:, 0])), False
+        return np.ascontiguousarray(block[:count, self._channel - 1]), more
+
+
+class _Nameless:
+    """Hides a file's name, from which soundfile would guess the format."""
+
+    def __init__(self, stream: Any) -> None:
+        self.seek, self.tell, self.readinto = stream.seek, stream.tell, stream.readinto
+
+
+@contextmanager
+def open_audio(source: Path | InputFile, channel: int = 1) -> Iterator[Reader]:
+    """Open a file on disk, or one that a scenario carries. Channels count from 1."""
+    with ExitStack() as stack:
+        if isinstance(source, InputFile):
+            yield Reader(io.BytesIO(source.content), source.name, channel, stack)
+            return
+        try:
+            stream = stack.enter_context(source.open("rb"))
+        except OSError as error:
+            raise InputError(f"cannot read {source}: {error.strerror}.") from None
+        yield Reader(stream, str(source), channel, stack)
+
+
+def check_finite(block: Array, name: str, sample_rate: float, start: int) -> None:
+    finite = np.isfinite(block)
+    if not finite.all():
+        time = (start + finite.argmin()) / sample_rate
+        raise InputError(f"{name} holds NaN or infinity at {time:g} s. Replace it with zeros.")

@@ -1,0 +1,91 @@
+"""A snap detector is a chain of stages. In a simulation, equal first stages run only once."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from mcsim.arrays import Array
+from mcsim.detectors.base import Briefing, FrameDetector, Scorer
+from mcsim.detectors.batch import Batch
+from mcsim.errors import InputError
+
+LOWEST_RATE, HIGHEST_RATE = 16_000, 500_000
+
+Step = Callable[[Any], Any]
+
+
+class Stage(Protocol):
+    """The settings of one step, as a frozen dataclass."""
+
+    def start(self) -> Step:
+        """A function for successive pieces of one stream. It leaves its argument unchanged."""
+
+
+class Chain:
+    """Stages at work on one stream."""
+
+    def __init__(self, stages: tuple[Stage, ...]) -> None:
+        self._steps = [stage.start() for stage in stages]
+
+    def push(self, samples: Array) -> Any:
+        for step in self._steps:
+            samples = step(samples)
+        return samples
+
+
+class SnapDetector(FrameDetector):
+    threshold: ClassVar[float]
+    """The score above which a frame of a recording holds an event, unless the user gives one."""
+    unit: ClassVar[str]
+
+    @abstractmethod
+    def stages(self, sample_rate: float) -> tuple[Stage, ...]: ...
+
+    def check(self, sample_rate: float) -> None:
+        if not LOWEST_RATE <= sample_rate <= HIGHEST_RATE:
+            reason = " Most of a snap lies above 2 kHz." if sample_rate < LOWEST_RATE else ""
+            raise InputError(
+                f"the snap detectors need a sample rate from 16 kHz to 500 kHz, "
+                f"not {sample_rate:g} Hz.{reason}"
+            )
+
+    def open(self, sample_rate: float) -> Chain:
+        self.check(sample_rate)
+        return Chain(self.stages(sample_rate))
+
+    def prepare(self, briefing: Briefing) -> Scorer:
+        def output(batch: Batch, stages: tuple[Stage, ...]) -> Any:
+            if not stages:
+                return batch.audio[0]
+            return batch.shared(stages, lambda _: stages[-1].start()(output(batch, stages[:-1])))
+
+        chain = self.stages(briefing.sample_rate)
+        return lambda batch, _: output(batch, chain)
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Samples -> the whole frames among them, flat, after `history` earlier samples.
+
+    Before the stream began, it is taken to have stood at its first value.
+    """
+
+    length: int
+    history: int = 0
+
+    def start(self) -> Step:
+        held = np.empty(0, np.float32)
+
+        def step(samples: Array) -> Array:
+            nonlocal held
+            if not len(held):
+                held = np.repeat(samples[:1], self.history)
+            joined = np.concatenate([held, samples], dtype=np.float32)
+            used = max(len(joined) - self.history, 0) // self.length * self.length
+            held = joined[used:].copy()
+            return joined[: used + self.history]
+
+        return step

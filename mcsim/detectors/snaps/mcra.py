@@ -1,0 +1,104 @@
+"""The noise variance λ_v by minima-controlled recursive averaging (Cohen and Berdugo, 2002).
+
+    S = α_s S + (1 - α_s) (b * |E|²)       b = (¼, ½, ¼) across bins
+    p = α_p p + (1 - α_p) [S > δ S_min]    S_min is the least S of the last one or two windows
+    λ_v = α λ_v + (1 - α) |E|²             α = α_d + (1 - α_d) p
+
+A frame is scored against the λ_v of the frames before it. MCRA takes a lasting rise for signal, so
+after a fade-in or a gap it would report snaps for two windows. It therefore restarts from the
+frame's floor, flat because the residual is white, when that shows the estimate to be lost.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from mcsim.arrays import Array
+from mcsim.detectors.snaps.chain import Step
+from mcsim.detectors.snaps.prediction import Residual
+from mcsim.kernels import f32, reduction
+
+SETTLING = 1.0  # s after the start or a dropout, in which a floor off by TOLERANCE restarts it
+TOLERANCE = 1.5
+DROPOUT = 1e-3  # a floor this far below the noise is a gap in the audio
+JUMP, JUMP_TIME = 4.0, 0.1  # a floor this far above the noise for so many seconds restarts it too
+LEAST_NOISE = 1e-10  # of the floor, so that an empty bin divides by something
+
+
+@dataclass(frozen=True)
+class Mcra:
+    """Residual -> E / √λ_v as complex64 (frame, bin). Digital silence gives zeros."""
+
+    length: int
+    frame: float
+    alpha_s: float
+    alpha_d: float
+    alpha_p: float
+    delta: float
+    window: float
+
+    def start(self) -> Step:
+        state = np.zeros((5, self.length // 2 + 1), f32)
+        counters = np.zeros(3, np.int64)
+        constants = f32(self.alpha_s), f32(self.alpha_d), f32(self.alpha_p), f32(self.delta)
+        spans = tuple(max(round(t / self.frame), 1) for t in (self.window, SETTLING, JUMP_TIME))
+
+        def step(residual: Residual) -> Array:
+            spectra = fft.rfft(residual.samples)
+            floor = residual.floor * self.length
+            _normalise(spectra.view(f32), floor, state, counters, constants, spans)
+            return spectra
+
+        return step
+
+
+@reduction
+def _normalise(
+    spectra: Array, floor: Array, state: Array, counters: Array, constants: tuple, spans: tuple
+) -> None:
+    alpha_s, alpha_d, alpha_p, delta = constants
+    window, settling, jump_frames = spans
+    noise, smooth, minimum, candidate, presence = state[0], state[1], state[2], state[3], state[4]
+    age, raised, in_window = counters[0], counters[1], counters[2]
+    bins, one = len(noise), f32(1)
+    power = np.empty(bins + 2, f32)
+    for m in range(len(spectra)):
+        pairs, level = spectra[m], f32(floor[m])
+        if not f32(1e-36) < level < f32(1e36):
+            age = 0
+            for k in range(2 * bins):
+                pairs[k] = 0
+            continue
+        total = lowest = f32(0)
+        for k in range(bins):
+            total += noise[k]
+            lowest += minimum[k]
+        ratio = level / total * bins
+        raised = raised + 1 if ratio > JUMP else 0
+        if level * bins < DROPOUT * lowest or raised >= jump_frames:
+            age = 0
+        if age == 0 or (age < settling and not 1 / TOLERANCE < ratio < TOLERANCE):
+            raised = in_window = 0
+            for k in range(bins):
+                noise[k] = smooth[k] = minimum[k] = candidate[k] = level
+                presence[k] = 0
+        age += 1
+        in_window = (in_window + 1) % window
+        least = max(f32(LEAST_NOISE) * level, f32(1e-36))
+        for k in range(bins):
+            real, imaginary = pairs[2 * k], pairs[2 * k + 1]
+            power[k + 1] = real * real + imaginary * imaginary
+            scale = one / np.sqrt(max(noise[k], least))
+            pairs[2 * k], pairs[2 * k + 1] = real * scale, imaginary * scale
+        power[0], power[bins + 1] = power[2], power[bins - 1]
+        for k in range(bins):
+            across = f32(0.25) * (power[k] + power[k + 2]) + f32(0.5) * power[k + 1]
+            smooth[k] = alpha_s * smooth[k] + (one - alpha_s) * across
+            minimum[k] = min(minimum[k] if in_window else candidate[k], smooth[k])
+            candidate[k] = min(candidate[k], smooth[k]) if in_window else smooth[k]
+        for k in range(bins):
+            p = alpha_p * presence[k] + (one - alpha_p) * f32(smooth[k] > delta * minimum[k])
+            presence[k] = p if p > f32(1e-12) else f32(0)  # subnormal numbers are slow
+            noise[k] += (one - alpha_d) * (one - p) * (power[k + 1] - noise[k])
+    counters[0], counters[1], counters[2] = age, raised, in_window

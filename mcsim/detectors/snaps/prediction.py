@@ -1,0 +1,131 @@
+"""Linear prediction, eqs. 2-3: e(n) = y(n) - Σ a(l) y(n - l), with a(l) fitted to each frame."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mcsim.arrays import Array
+from mcsim.detectors.snaps.chain import Frames, SnapDetector, Stage, Step
+from mcsim.kernels import reduction
+from mcsim.parameters import parameter
+
+PARTS = 8  # of a frame, for its floor
+LOADING = 1e-9  # white noise added to the autocorrelation, so that a pure tone stays solvable
+
+
+class LpDetector(SnapDetector):
+    """Works on what linear prediction leaves of each frame."""
+
+    order: int = parameter("Order of the linear prediction", default=20, ge=1, le=128)
+
+    def residual_stages(self, sample_rate: float) -> tuple[Stage, ...]:
+        length = self.frame_length(sample_rate)
+        return Frames(length, self.order), Prediction(length, self.order)
+
+
+class Residual(NamedTuple):
+    samples: Array
+    """(frame, sample)"""
+    floor: Array
+    """The median mean square of each frame's eighths, which one snap does not move.
+
+    It is 0 where one of them is digital silence.
+    """
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Frames -> Residual, by the autocorrelation method under a Hann taper."""
+
+    length: int
+    order: int
+
+    def start(self) -> Step:
+        taper = np.hanning(self.length + 2)[1:-1]
+
+        def step(audio: Array) -> Residual:
+            samples, parts = _predict(audio, taper, self.order)
+            parts.sort(axis=1)
+            median = (parts[:, PARTS // 2 - 1] + parts[:, PARTS // 2]) / 2
+            return Residual(samples, np.where(parts[:, 0] > 0, median, 0))
+
+        return step
+
+
+@reduction
+def _predict(audio: Array, taper: Array, order: int) -> tuple[Array, Array]:
+    """In float64, because hum can stand 80 dB above the band in which snaps show."""
+    length = len(taper)
+    count = max(len(audio) - order, 0) // length
+    residual, parts = np.empty((count, length), np.float32), np.empty((count, PARTS))
+    size = (order + 4) // 4 * 4
+    frame, tapered, error = np.zeros(length + size), np.zeros(length + size), np.empty(length)
+    correlation, taps = np.empty(size), np.zeros(size)
+    known, current = frame[size - order :], frame[size:]
+    for m in range(count):
+        source = audio[m * length :]
+        for n in range(length + order):
+            known[n] = source[n]
+        for n in range(length):
+            tapered[n] = current[n] * taper[n]
+        autocorrelate(tapered, length, correlation)
+        levinson(correlation, order, LOADING, taps)
+        convolve(frame, taps, error)
+        row = residual[m]
+        for n in range(length):
+            row[n] = error[n]
+        for part in range(PARTS):
+            first, last = part * length // PARTS, (part + 1) * length // PARTS
+            heard, left, power, changes = current[first:last], error[first:last], 0.0, 0
+            for n in range(last - first):
+                power += left[n] * left[n]
+                changes += heard[n] != heard[0]
+            parts[m, part] = power / (last - first) if changes else 0.0
+    return residual, parts
+
+
+@reduction
+def autocorrelate(padded: Array, length: int, out: Array) -> None:
+    """Four lags at a time, which saves loads. len(out) zeros follow the `length` samples."""
+    for lag in range(0, len(out), 4):
+        later = padded[lag:]
+        a = b = c = d = 0.0
+        for n in range(length):
+            a += padded[n] * later[n]
+            b += padded[n] * later[n + 1]
+            c += padded[n] * later[n + 2]
+            d += padded[n] * later[n + 3]
+        out[lag], out[lag + 1], out[lag + 2], out[lag + 3] = a, b, c, d
+
+
+@reduction
+def levinson(correlation: Array, order: int, loading: float, taps: Array) -> float:
+    """Write 1, -a(1), ..., -a(order) into `taps`; return the power of the prediction's error."""
+    for k in range(len(taps)):
+        taps[k] = k == 0
+    error = correlation[0] * (1 + loading)
+    for i in range(1, order + 1):
+        if error <= 0:
+            break
+        total = 0.0
+        for k in range(i):
+            total += taps[k] * correlation[i - k]
+        reflection = -total / error
+        for k in range(i // 2 + 1):
+            low, high = taps[k], taps[i - k]
+            taps[k], taps[i - k] = low + reflection * high, high + reflection * low
+        error *= 1 - reflection * reflection
+    return error
+
+
+@reduction
+def convolve(samples: Array, taps: Array, out: Array) -> None:
+    """out[n] = Σ taps[l] samples[len(taps) + n - l], four taps at a time."""
+    for n in range(len(out)):
+        out[n] = 0
+    for lag in range(0, len(taps), 4):
+        past = samples[len(taps) - lag - 3 :]
+        a, b, c, d = taps[lag], taps[lag + 1], taps[lag + 2], taps[lag + 3]
+        for n in range(len(out)):
+            out[n] += a * past[n + 3] + b * past[n + 2] + c * past[n + 1] + d * past[n]
