@@ -7,10 +7,10 @@ import numpy as np
 
 from mcsim.arrays import Array
 from mcsim.detectors.snaps.chain import Frames, SnapDetector, Stage, Step
+from mcsim.detectors.snaps.screen import PARTS, Screen, Screened
 from mcsim.kernels import reduction
 from mcsim.parameters import parameter
 
-PARTS = 8  # of a frame, for its floor
 LOADING = 1e-9  # white noise added to the autocorrelation, so that a pure tone stays solvable
 
 
@@ -21,7 +21,7 @@ class LpDetector(SnapDetector):
 
     def residual_stages(self, sample_rate: float) -> tuple[Stage, ...]:
         length = self.frame_length(sample_rate)
-        return Frames(length, self.order), Prediction(length, self.order)
+        return Frames(length, self.order), Screen(length, self.order), Prediction(length, self.order)
 
 
 class Residual(NamedTuple):
@@ -30,13 +30,13 @@ class Residual(NamedTuple):
     floor: Array
     """The median mean square of each frame's eighths, which one snap does not move.
 
-    It is 0 where one of them is digital silence.
+    It is 0 in a frame that cannot be judged.
     """
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """Frames -> Residual, by the autocorrelation method under a Hann taper."""
+    """Screened -> Residual, by the autocorrelation method under a Hann taper."""
 
     length: int
     order: int
@@ -44,11 +44,11 @@ class Prediction:
     def start(self) -> Step:
         taper = np.hanning(self.length + 2)[1:-1]
 
-        def step(audio: Array) -> Residual:
-            samples, parts = _predict(audio, taper, self.order)
+        def step(frames: Screened) -> Residual:
+            samples, parts = _predict(frames.audio, taper, self.order)
             parts.sort(axis=1)
             median = (parts[:, PARTS // 2 - 1] + parts[:, PARTS // 2]) / 2
-            return Residual(samples, np.where(parts[:, 0] > 0, median, 0))
+            return Residual(samples, median * frames.usable)
 
         return step
 
@@ -62,49 +62,52 @@ def _predict(audio: Array, taper: Array, order: int) -> tuple[Array, Array]:
     size = (order + 4) // 4 * 4
     frame, tapered, error = np.zeros(length + size), np.zeros(length + size), np.empty(length)
     correlation, taps = np.empty(size), np.zeros(size)
-    known, current = frame[size - order :], frame[size:]
+    known = frame[size - order :]
     for m in range(count):
-        source = audio[m * length :]
+        source, row = audio[m * length :], residual[m]
         for n in range(length + order):
             known[n] = source[n]
-        for n in range(length):
-            tapered[n] = current[n] * taper[n]
-        autocorrelate(tapered, length, correlation)
-        levinson(correlation, order, LOADING, taps)
+        autocorrelate(frame[size:], taper, tapered, correlation)
+        levinson(correlation, order, taps)
         convolve(frame, taps, error)
-        row = residual[m]
         for n in range(length):
             row[n] = error[n]
         for part in range(PARTS):
-            first, last = part * length // PARTS, (part + 1) * length // PARTS
-            heard, left, power, changes = current[first:last], error[first:last], 0.0, 0
-            for n in range(last - first):
-                power += left[n] * left[n]
-                changes += heard[n] != heard[0]
-            parts[m, part] = power / (last - first) if changes else 0.0
+            piece = error[part * length // PARTS : (part + 1) * length // PARTS]
+            parts[m, part] = dot(piece, piece) / len(piece)
     return residual, parts
 
 
 @reduction
-def autocorrelate(padded: Array, length: int, out: Array) -> None:
-    """Four lags at a time, which saves loads. len(out) zeros follow the `length` samples."""
+def dot(first: Array, second: Array) -> float:
+    total = 0.0
+    for n in range(len(first)):
+        total += first[n] * second[n]
+    return total
+
+
+@reduction
+def autocorrelate(frame: Array, taper: Array, work: Array, out: Array) -> None:
+    """Four lags at a time, which saves loads. `work` ends in len(out) zeros beyond the frame."""
+    for n in range(len(taper)):
+        work[n] = frame[n] * taper[n]
     for lag in range(0, len(out), 4):
-        later = padded[lag:]
+        later = work[lag:]
         a = b = c = d = 0.0
-        for n in range(length):
-            a += padded[n] * later[n]
-            b += padded[n] * later[n + 1]
-            c += padded[n] * later[n + 2]
-            d += padded[n] * later[n + 3]
+        for n in range(len(taper)):
+            a += work[n] * later[n]
+            b += work[n] * later[n + 1]
+            c += work[n] * later[n + 2]
+            d += work[n] * later[n + 3]
         out[lag], out[lag + 1], out[lag + 2], out[lag + 3] = a, b, c, d
 
 
 @reduction
-def levinson(correlation: Array, order: int, loading: float, taps: Array) -> float:
+def levinson(correlation: Array, order: int, taps: Array) -> float:
     """Write 1, -a(1), ..., -a(order) into `taps`; return the power of the prediction's error."""
     for k in range(len(taps)):
         taps[k] = k == 0
-    error = correlation[0] * (1 + loading)
+    error = correlation[0] * (1 + LOADING)
     for i in range(1, order + 1):
         if error <= 0:
             break
