@@ -1,77 +1,37 @@
 """Ray arrivals from Bellhop, run in this process by pelagic."""
 
-import math
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-import pelagic
 
-from mcsim.ocean import Member
 from mcsim.parameters import parameter
-from mcsim.propagation.arrivals import Arrivals
-from mcsim.propagation.channel import Channel
-from mcsim.propagation.emission import Emission
-from mcsim.propagation.engine import Engine, Tuning
-from mcsim.propagation.site import Site
+from mcsim.propagation import toolbox
+from mcsim.propagation.medium import Medium
+from mcsim.propagation.rays import Fan, Paths, RayEngine
 
 
-class Bellhop(Engine):
-    """Ray arrivals from Bellhop."""
+class Bellhop(RayEngine):
+    """Ray arrivals from Bellhop. Right where the water is many wavelengths deep."""
 
     engine: Literal["bellhop"] = parameter("Ray arrivals from Bellhop", default="bellhop")
 
-    def tune(self, site: Site, emission: Emission, seed: int) -> Tuning:
-        return {"engine": "bellhop"}
-
-    def cost(self, site: Site, emission: Emission) -> float:
-        return 0.05
-
-    def channels(
-        self, site: Site, member: Member, emission: Emission, tuning: Tuning
-    ) -> list[Channel]:
-        m = site.medium(member)
-        fan = min(
-            89,
-            max(
-                math.degrees(m.critical_angle) + 15,
-                math.degrees(math.atan(10 * m.deepest / m.ranges.min())),
-            ),
-        )
-        depths, row = np.unique(m.depths, return_inverse=True)
-        ranges, column = np.unique(m.ranges, return_inverse=True)
-        case: dict[str, Any] = {
-            "pelagic": 2,
-            "model": "bellhop",
-            "frequency": emission.band(0.01)[1],
-            "interpolation": "c_linear",
-            "media": [{"to": m.deepest, "ssp": m.profile}],
-            "surface": "vacuum",
-            "bottom": {
-                "type": "halfspace",
-                "cp": m.seabed_speed,
-                "rho": m.seabed_density / 1000,
-                "ap": m.seabed_attenuation,
-            },
-            "source": {"depth": min(m.source_depth, m.deepest - 1e-3)},
-            "receivers": {"depth": depths, "range": ranges},
+    def trace(self, medium: Medium, fan: Fan, frequency: float) -> list[Paths]:
+        depths, ranges, row, column = medium.receiver_grid()
+        case = toolbox.environment(medium, depths, ranges) | {
+            "frequency": frequency,
             "bellhop": {
                 "run": "arrivals",
                 "beam": "geometric_hat_cartesian",
-                "angles": {"from": -fan, "to": fan, "count": int(40 * fan)},
-                "box": {"depth": 1.01 * m.deepest, "range": 1.01 * ranges[-1]},
-                "step": m.deepest / 20,
+                "angles": {"from": -fan.angle, "to": fan.angle, "count": fan.beams},
+                "box": {"depth": 1.01 * medium.deepest, "range": 1.01 * ranges[-1]},
+                "step": fan.step,
             },
         }
-        a = pelagic.bellhop.Case.from_dict(case).run().arrivals
-        out: list[Channel] = []
-        for k in row * len(ranges) + column:
-            s = slice(a.arrival_offset[k], a.arrival_offset[k + 1])
-            delay = a.travel_time_s[s].astype(float)
-            out.append(
-                Arrivals(
-                    a.amplitude[s] * np.exp(1j * a.phase_radians[s]),
-                    delay,
-                    delay * 1500 * (self.absorption == "thorp"),
-                )
-            )
-        return out
+        if not medium.flat:
+            case["bottom"]["shape"] = {"points": medium.padded_bathymetry()}
+        found = toolbox.run("bellhop", case).arrivals
+        amplitude = found.amplitude * np.exp(1j * found.phase_radians.astype(float))
+        delay, angle = found.travel_time_s.astype(float), found.receiver_angle_degrees.astype(float)
+        cells = column * len(depths) + row
+        parts = (slice(*found.arrival_offset[cell : cell + 2]) for cell in cells)
+        return [Paths(amplitude[part], delay[part], angle[part]) for part in parts]

@@ -8,12 +8,24 @@ from scipy import fft
 
 from mcsim.arrays import Array
 
-PROBES = 192
+OUTSIDE = 4e-4  # the share of a waveform's energy that may lie beyond each edge of the band
+
+
+@dataclass(frozen=True)
+class Probes:
+    """A few frequencies that stand for whole spectra."""
+
+    frequency: Array
+    weights: Array  # (frequency, spectrum): sums with them estimate a received energy
 
 
 @dataclass(frozen=True, eq=False)
 class Emission:
-    """Every source waveform of a study, and any further frequencies at which H is wanted."""
+    """Every source waveform of a study.
+
+    With `frequencies`, the engine is still chosen for the waveforms, but the channels are asked
+    only for their response at those frequencies.
+    """
 
     sample_rate: float
     waveforms: tuple[Array, ...]
@@ -30,24 +42,30 @@ class Emission:
                 shares.append((fft.rfftfreq(size, 1 / self.sample_rate), energy / energy[-1]))
         return shares
 
-    def band(self, outside: float) -> tuple[float, float]:
-        """The band that leaves out at most this share of any waveform's energy on each side."""
-        edges = list(self.frequencies)
-        for frequency, share in self._cumulative:
-            edges.extend(np.interp([outside, 1 - outside], share, frequency))
-        return float(min(edges)), float(max(edges))
-
     @cached_property
-    def probes(self) -> list[Array]:
-        """Sets of frequencies, each standing for an equal share of a waveform's energy.
+    def band(self) -> tuple[float, float]:
+        """Where the waveforms have their energy."""
+        edges = [np.interp([OUTSIDE, 1 - OUTSIDE], share, f) for f, share in self._cumulative]
+        every = edges or [self.frequencies or (self.sample_rate / 4,)]
+        return float(np.min(every)), float(np.max(every))
 
-        A plain sum over a set estimates an integral weighted by the waveform's spectrum. The
-        shares are jittered, or the frequencies could fall in step with a solver's own.
+    @property
+    def highest(self) -> float:
+        return max((self.band[1], *self.frequencies))
+
+    def probes(self, count: int) -> Probes:
+        """About `count` frequencies, each standing for an equal share of the energy.
+
+        The shares are jittered, or the probes could fall in step with a solver's frequencies.
         """
-        cells = np.arange(PROBES)
-        shares = (cells + (0.5 + cells * 0.618034) % 1) / PROBES
-        some = self._cumulative[:: 1 + len(self._cumulative) // 8]
-        sets = [np.interp(shares, share, frequency) for frequency, share in some]
+        cells = np.arange(count)
+        shares = (cells + 0.1 + 0.8 * ((0.5 + cells * 0.618034) % 1)) / count
+        sets = []
+        if self._cumulative:
+            each = [np.interp(shares, share, frequency) for frequency, share in self._cumulative]
+            sets.append(np.sort(each, axis=None)[len(each) // 2 :: len(each)])
         if self.frequencies:
-            sets.append(np.sort(self.frequencies)[:: 1 + len(self.frequencies) // PROBES])
-        return sets
+            sets.append(np.sort(self.frequencies)[:: 1 + len(self.frequencies) // count])
+        sets = sets or [np.array(self.band)]
+        weights = np.repeat(np.eye(len(sets)), [len(some) for some in sets], axis=0)
+        return Probes(np.concatenate(sets), weights)

@@ -22,6 +22,7 @@ class SolverError(Exception):
 class Engine(Part):
     """A way to find the channels of one ocean. `Site` is its only caller."""
 
+    engine: str
     absorption: Literal["thorp", "none"] = parameter(
         "Volume absorption in the water", default="thorp"
     )

@@ -1,0 +1,130 @@
+"""What the ray engines share: the fan of beams, its convergence, and receivers on a boundary."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mcsim.arrays import Array
+from mcsim.errors import InputError
+from mcsim.ocean import Member
+from mcsim.propagation.arrivals import Arrivals
+from mcsim.propagation.channel import Channel
+from mcsim.propagation.convergence import TRUSTED, Check, refine
+from mcsim.propagation.emission import Emission
+from mcsim.propagation.engine import Engine, Tuning
+from mcsim.propagation.medium import Medium
+
+if TYPE_CHECKING:
+    from mcsim.propagation.site import Site
+
+BEAMS_PER_DEGREE = 20
+STEPS_PER_DEPTH = 16
+MAX_LEVEL = 5
+MAX_SECONDS = 20  # for one run
+SECONDS_PER_STEP = 1.5e-7
+
+
+@dataclass(frozen=True)
+class Fan:
+    """Geometric hat beams between ±`angle` degrees, traced in steps of `step` metres."""
+
+    angle: float
+    beams: int
+    step: float
+
+    @classmethod
+    def of(cls, medium: Medium, level: int) -> "Fan":
+        """Each level has twice the beams of the last, and steps shorter by √2."""
+        angle = min(89.9, math.degrees(medium.steepest_angle(bounces=5)))
+        beams = 2 * math.ceil(angle * BEAMS_PER_DEGREE * 2**level)
+        return cls(angle, beams, medium.deepest / STEPS_PER_DEPTH / 2 ** (level / 2))
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Bellhop's arrivals at one receiver, traced without volume absorption."""
+
+    amplitude: Array  # complex
+    delay: Array
+    angle: Array  # at the receiver: degrees, positive downwards
+
+
+class RayEngine(Engine):
+    """An engine that traces rays. The same arrivals serve every frequency."""
+
+    @abstractmethod
+    def trace(self, medium: Medium, fan: Fan, frequency: float) -> list[Paths]:
+        """One run for all receivers. Arrivals that `frequency` cannot tell apart may be merged."""
+
+    def tune(self, site: "Site", emission: Emission, seed: int) -> Tuning:
+        media = site.test_media(seed)
+        probes = emission.probes(128)
+
+        def solve(medium: Medium, level: int) -> Array:
+            channels = self.arrivals(medium, emission, level)
+            return np.array([channel.response(probes.frequency) for channel in channels])
+
+        affordable = [n for n in range(MAX_LEVEL) if _seconds(media[0], n + 1) < MAX_SECONDS]
+        level, check = refine(media, probes, solve, range(max(affordable, default=0) + 2))
+        if check.agreement < TRUSTED:
+            raise InputError(self._refusal(check, Fan.of(media[0], level)))
+        fan = Fan.of(media[0], level)
+        settings = {"level": level, "beams": fan.beams, "step": round(fan.step, 3)}
+        return {"engine": self.engine, **settings, "correlation": check.rounded}
+
+    def channels(
+        self, site: "Site", member: Member, emission: Emission, tuning: Tuning
+    ) -> list[Channel]:
+        return list(self.arrivals(site.medium(member), emission, tuning["level"]))
+
+    def cost(self, site: "Site", emission: Emission) -> float:
+        return _seconds(site.medium(Member(0, "mean")), 1)
+
+    def arrivals(self, medium: Medium, emission: Emission, level: int) -> list[Arrivals]:
+        fan = Fan.of(medium, level)
+        clear = _clear_of_boundaries(medium, fan)
+        traced = self.trace(clear, fan, max(emission.highest, 1.0))
+        mean_speed = medium.mean_speed if self.absorption == "thorp" else 0.0
+        channels = []
+        for paths, depth, used in zip(traced, medium.depths, clear.depths, strict=True):
+            # Follow each wavefront, as a sphere, from where it was sampled to the receiver.
+            shift = (depth - used) / medium.speed((depth + used) / 2)
+            along = paths.delay + shift * np.sin(np.radians(paths.angle))
+            delay = np.hypot(along, shift * np.cos(np.radians(paths.angle)))
+            amplitude = paths.amplitude * (paths.delay / delay)
+            channels.append(Arrivals(amplitude, delay, delay * mean_speed))
+        return channels
+
+    def _refusal(self, check: Check, fan: Fan) -> str:
+        return (
+            f"propagation.engine = {self.engine!r}: the rays do not converge. With {fan.beams} "
+            f"beams and twice as many, {check}. Shorten the range"
+            ', or try engine = "parabolic".'
+        )
+
+
+def _clear_of_boundaries(medium: Medium, fan: Fan) -> Medium:
+    """Move receivers a beam's width into the water, and the source a hair's.
+
+    Bellhop does not fold a beam at a boundary, so a receiver there gets only half of it.
+    """
+    floors = medium.water_depth(medium.ranges)
+    spacing = 2 * math.radians(fan.angle) / fan.beams
+    width = 2 * spacing * (medium.ranges + (2 * floors) ** 2 / np.maximum(medium.ranges, floors))
+    width = np.minimum(2 ** np.ceil(np.log2(width)), floors / 8)  # few distinct depths
+    return replace(
+        medium,
+        depths=np.clip(medium.depths, width, floors - width),
+        source_depth=min(medium.source_depth, float(medium.water_depth(0)) * (1 - 3e-7)),
+    )
+
+
+def _seconds(medium: Medium, level: int) -> float:
+    fan = Fan.of(medium, level)
+    trapped = min(1, math.degrees(medium.critical_angle + 0.1) / fan.angle)  # steeper rays die
+    steps = max(medium.ranges.max() * trapped, 10 * medium.deepest) / fan.step
+    crossings = steps * fan.step / medium.deepest * len(medium.profile) / 4
+    return SECONDS_PER_STEP * fan.beams * (steps + crossings)
