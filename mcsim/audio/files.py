@@ -1,12 +1,12 @@
 """Whole sound files, in and out."""
 
-from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from mcsim.arrays import Array
+from mcsim.audio.rates import resample
 from mcsim.audio.reader import BLOCK, open_audio
 from mcsim.errors import InputError
 from mcsim.parameters import InputFile
@@ -40,19 +40,6 @@ def read_mono(file: InputFile, sample_rate: float, channel: int = 1) -> Array:
     samples = np.concatenate(parts)
     samples.flags.writeable = False
     return samples
-
-
-def resample(blocks: Iterable[Array], from_rate: float, to_rate: float) -> Iterator[Array]:
-    """A float32 stream at another rate, with no delay. It is flat to 91% of the lower Nyquist."""
-    if from_rate == to_rate:
-        yield from blocks
-        return
-    import soxr
-
-    resampler = soxr.ResampleStream(from_rate, to_rate, 1)
-    for block in blocks:
-        yield resampler.resample_chunk(block)
-    yield resampler.resample_chunk(np.empty(0, np.float32), last=True)
 
 
 def write_wav(path: str | Path, samples: Array, sample_rate: float) -> None:

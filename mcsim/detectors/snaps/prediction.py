@@ -21,7 +21,11 @@ class LpDetector(SnapDetector):
 
     def residual_stages(self, sample_rate: float) -> tuple[Stage, ...]:
         length = self.frame_length(sample_rate)
-        return Frames(length, self.order), Screen(length, self.order), Prediction(length, self.order)
+        return (
+            Frames(length, self.order),
+            Screen(length, self.order),
+            Prediction(length, self.order),
+        )
 
 
 class Residual(NamedTuple):

@@ -47,7 +47,7 @@ class LpGaussian(LpRatio):
 
     kind: Literal["lp_gaussian"] = "lp_gaussian"
     weights = (1.0, 0.0, 1.0)
-    threshold = 0.9
+    threshold = 0.8
 
 
 class LpLaplace(LpRatio):
@@ -55,7 +55,7 @@ class LpLaplace(LpRatio):
 
     kind: Literal["lp_laplace"] = "lp_laplace"
     weights = (0.0, 2.0, 1.0)
-    threshold = 0.75
+    threshold = 0.52
 
 
 class LpGamma(LpRatio):
@@ -66,7 +66,7 @@ class LpGamma(LpRatio):
 
     kind: Literal["lp_gamma"] = "lp_gamma"
     weights = (0.0, 1.5**0.5, 0.5)
-    threshold = 0.55
+    threshold = 0.39
 
 
 @dataclass(frozen=True)

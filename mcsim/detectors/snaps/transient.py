@@ -24,7 +24,7 @@ from mcsim.detectors.snaps.screen import PARTS, Screen, Screened
 from mcsim.kernels import exp, f32, log, reduction
 
 TAPS = 32
-CELL_RATE = 40_000  # Hz at most; z² is summed in cells, and t₀ moves by one
+CELL_RATE = 35.000  # Hz at most; z² is summed in cells, and t₀ moves by one
 DECAYS = (7e-5, 4e-4, 1.6e-3)  # s
 VIEW_ODDS, DECAY_ODDS = (0.65, 0.25, 0.1), (0.45, 0.45, 0.1)
 SPECTRUM_MEMORY, LEVEL_MEMORY = 0.3, 0.06  # s
@@ -36,7 +36,7 @@ class Transient(SnapDetector):
     """The likelihood ratio of a sub-millisecond burst anywhere in the frame, after whitening."""
 
     kind: Literal["transient"] = "transient"
-    threshold: ClassVar[float] = 40.0
+    threshold: ClassVar[float] = 35.0
     unit: ClassVar[str] = "log likelihood ratio"
 
     def cost(self, workload: Workload) -> float:
@@ -149,7 +149,11 @@ def _log_ratios(power: Array, noise: Array, freedom: Array, fades: Array, odds: 
         for view in range(views):
             # Σ e^(-(t - t₀)/τ) z², taking plain noise to follow the frame.
             z, out, scale = power[m, view], sums[view], f32(1 / noise[m, view])
-            a, b, c = f32(1) / (f32(1) - short), f32(1) / (f32(1) - middle), f32(1) / (f32(1) - long)
+            a, b, c = (
+                f32(1) / (f32(1) - short),
+                f32(1) / (f32(1) - middle),
+                f32(1) / (f32(1) - long),
+            )
             top_a = top_b = top_c = f32(0)
             for j in range(cells - 1, -1, -1):
                 value = min(z[j] * scale, f32(1e30))
