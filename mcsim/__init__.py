@@ -26,7 +26,7 @@ _HOMES = {
     "scan": "recordings",
     "detect": "recordings",
     "fit": "recordings",
-    "write_report": "report",
+    "write_report": "report.page",
     "InputError": "errors",
     "RunError": "errors",
 }

@@ -1,5 +1,6 @@
 """Numba's settings, and float32 functions that LLVM can vectorise (libm's calls it cannot)."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -60,3 +61,25 @@ def sin_turns(turns: np.float32) -> np.float32:
 def cos_turns(turns: np.float32) -> np.float32:
     """cos(2π·turns) for turns in [-1, 1]."""
     return sin_turns(f32(0.25) - abs(turns))
+
+
+_I0_SERIES = tuple(f32(1 / math.factorial(n) ** 2) for n in range(13, -1, -1))
+_I0_ASYMPTOTE = tuple(
+    f32(c) for c in (0.7, 59535 / 262144, 3675 / 32768, 75 / 1024, 9 / 128, 1 / 8, 1)
+)
+
+
+@inline
+def log_i0(u: np.float32) -> np.float32:
+    """ln I₀(2√u), to 1e-6: the power series below u = 16 and the asymptotic one above."""
+    is_small = u < f32(16)
+    small = u if is_small else f32(0)
+    x = f32(2) * np.sqrt(f32(16) if is_small else u)
+    reciprocal = f32(1) / x
+    series = asymptote = f32(0)
+    for coefficient in _I0_SERIES:
+        series = series * small + coefficient
+    for coefficient in _I0_ASYMPTOTE:
+        asymptote = asymptote * reciprocal + coefficient
+    square = series * series if is_small else asymptote * asymptote * reciprocal * f32(0.5 / np.pi)
+    return f32(0.5) * log(square) + (f32(0) if is_small else x)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, Protocol
+from typing import ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -36,11 +36,32 @@ class Briefing:
     """Whether the call changes from trial to trial, in time, phase or shape."""
 
 
+class Workload(NamedTuple):
+    """The sizes that set a detector's time and memory."""
+
+    templates: int
+    delays: int
+    trials: int
+    """Rows in a batch."""
+
+
+class ScoreError(Exception):
+    """A scorer failed, on one `row` of the batch if that is known."""
+
+    def __init__(self, message: str, row: int | None = None) -> None:
+        super().__init__(message)
+        self.row = row
+
+
 class Detector(Part):
     """Declares a detector's parameters. Each subclass has its own literal `kind`."""
 
     needs_call: ClassVar[bool] = False
     """It looks for a call in a window, so it has no meaning for a stream of snaps."""
+    knows_call: ClassVar[bool] = False
+    """It is the bound, which may look at each trial's call."""
+    coherent: ClassVar[bool] = False
+    """With one known template its score is A x·y - A² y·y/2, and `linear_energy` gives y·y."""
 
     @property
     def told(self) -> Knowledge | None:
@@ -54,13 +75,33 @@ class Detector(Part):
     def prepare(self, briefing: Briefing) -> Scorer:
         """The scorer must be safe to call from several threads."""
 
-    def cost(self, templates: int) -> float:
+    def shortest_window(self, sample_rate: float) -> int:
+        """The fewest samples that it can score."""
+        return 1
+
+    def cost(self, workload: Workload) -> float:
         """Rough nanoseconds per sample scored. It sizes blocks and estimates run time."""
         return 1.0
 
-    def linear_energy(self, briefing: Briefing) -> float | None:
-        """d² at unit amplitude if the score is N(-d²/2, d²) in Gaussian noise, else None."""
-        return None
+    def memory(self, workload: Workload) -> float:
+        """Rough bytes per sample of the window."""
+        return 40 * workload.templates + 8 * workload.trials
+
+    def linear_energy(self, briefing: Briefing) -> float:
+        raise NotImplementedError
+
+
+class Informed(Detector):
+    """A detector that is told something of the ocean."""
+
+    knowledge: Knowledge = parameter(
+        "Its templates come from the true ocean, from each ocean of the bank, or from the mean one",
+        default="matched",
+    )
+
+    @property
+    def told(self) -> Knowledge:
+        return self.knowledge
 
 
 class Stream(Protocol):

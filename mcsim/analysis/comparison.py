@@ -1,0 +1,41 @@
+"""The paired difference between two detectors."""
+
+import numpy as np
+import xarray as xr
+
+from mcsim.analysis.curves import bounded, checked_pfa, first, require
+from mcsim.analysis.estimate import Estimate
+from mcsim.analysis.study import Study
+from mcsim.errors import InputError, suggest
+
+
+def compare(
+    ds: xr.Dataset, a: str, b: str, pfa: float | None = None, *, by: str | None = None
+) -> xr.Dataset:
+    """`difference`, with `_low` and `_high`: a's AUC minus b's, or with `pfa` a's Pd minus b's.
+
+    Both scored the same trials, so the interval is narrower than their own two suggest.
+    """
+    labels = ds["detector"].values.tolist() if "detector" in ds.dims else []
+    for label in (a, b):
+        if label not in labels:
+            raise InputError(
+                f"the Dataset has no detector {label!r}. {suggest(str(label), labels)}"
+            )
+    level = None if pfa is None else checked_pfa(pfa)[:1]
+    estimates = []
+    for label in (a, b):
+        study, found = Study(ds.sel(detector=label), by), {}
+        for index, cell in study.cells():
+            if level is not None:
+                require(study, index, cell, level[0])
+            found[index] = cell.auc() if level is None else cell.operate(level).pd
+        estimates.append([found[index] for index in np.ndindex(study.shape)])
+    differences = [Estimate.combine(pair, (1, -1)) for pair in zip(*estimates, strict=True)]
+    rows = [first(bounded("difference", d.value, *np.clip(d.bounds(), -1, 1))) for d in differences]
+    columns = {name: np.reshape([row[name] for row in rows], study.shape) for name in rows[0]}
+    result = study.dataset(columns)
+    result = result.drop_vars(
+        ["detector", "detector_kind", "knowledge", "knows_ocean"], errors="ignore"
+    )
+    return result.assign_attrs(of=f"{'AUC' if pfa is None else f'Pd at Pfa {pfa:g}'}, {a} - {b}")

@@ -1,0 +1,208 @@
+"""AUC, thresholds and Pd of one pool of scores, in a few passes over them.
+
+A sample of the scores gives the marks of a fine histogram. Scores of the two hypotheses that share
+a bin count as ties, which moves the AUC by about 1e-7 and at most 1e-4; few scores are all marks,
+and exact. Thresholds are exact always, since the bins that hold them are collected and sorted.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mcsim.analysis.estimate import Estimate, Z
+from mcsim.analysis.ruler import Ruler, count_by_unit, sum_by_unit
+from mcsim.analysis.scores import IN_MEMORY_SCORES, Piece, Scores, Units
+from mcsim.analysis.tail import Tail
+from mcsim.arrays import Array
+
+FEWEST_FALSE_ALARMS = 3.69
+"""With fewer expected, the true threshold may well (2.5%) lie above every score."""
+
+_PER_VALUE = ("value", "errors", "tail", "by_cluster")
+_ALL_ARE_MARKS = 2**18
+_TRIALS_BEAT_TAIL = 1000  # false alarms; their count is then as precise as the tail
+
+
+class Operating(NamedTuple):
+    """At K false-alarm probabilities. NaN where the data cannot support one."""
+
+    pd: Estimate
+    threshold: Array
+    """(value, low or high; K)"""
+
+
+class Ranking:
+    def __init__(
+        self, scores: Scores, independent: float = np.inf, tail: Tail | None = None, runs: int = 0
+    ) -> None:
+        """`independent` caps the trials that count, for recorded noise."""
+        self._scores, self._tail, self._runs = scores, tail, runs
+        size = scores.values.size
+        fraction = (
+            1.0 if size <= _ALL_ARE_MARKS else 2 ** (15 if size <= IN_MEMORY_SCORES else 17) / size
+        )
+        self._ruler = ruler = Ruler(np.concatenate([*scores.each(lambda p: _sample(p, fraction))]))
+        self._counts = scores.total(lambda p: _histogram(p, ruler))[:, :-1]
+        self._sizes = self._counts.sum(axis=1)
+        self.trials = float(min(*self._sizes, independent))
+
+    @property
+    def lowest_pfa(self) -> float:
+        own = min(1.0, FEWEST_FALSE_ALARMS / self.trials) if self.trials else np.inf
+        return min(own, self._tail.floor) if self._tail and self.trials else own
+
+    def auc(self) -> Estimate:
+        """P(H1 score > H0 score), ties counting half. Errors are DeLong's, summed by unit."""
+        if not self.trials:
+            return self._unknown(1)
+        above = self._above[:, 1:] + self._counts / self._sizes[:, None] / 2
+        weights, ruler = np.array([above[1], 1 - above[0]]), self._ruler
+        sums = self._scores.total(lambda piece: _placements(piece, ruler, weights))
+        totals, counts = sums[..., 0], sums[..., 1]
+        area = self._counts[0] @ above[1] / self._sizes[0]
+        errors = ((totals - area * counts) / self._sizes[:, None, None]).sum(axis=0)
+        return self._estimate(np.array([area]), errors[None], counts.sum(axis=0))
+
+    def operate(self, pfa: Array) -> Operating:
+        known = pfa >= self.lowest_pfa * (1 - 1e-9)
+        result = Operating(self._unknown(len(pfa)), np.full((3, len(pfa)), np.nan))
+        by_tail = known & (pfa * self.trials < _TRIALS_BEAT_TAIL) & (pfa <= 0.1) & bool(self._tail)
+        for chosen, method in ((known & ~by_tail, self._by_trials), (by_tail, self._by_tail)):
+            if chosen.any():
+                pd, result.threshold[:, chosen] = method(pfa[chosen])
+                whole = {name: getattr(result.pd, name) for name in _PER_VALUE}
+                for name, values in whole.items():
+                    values[chosen] = getattr(pd, name)
+                result = result._replace(pd=replace(pd, **whole))
+        return result
+
+    def _by_trials(self, pfa: Array) -> Operating:
+        size = self._sizes[0]
+        ranks = np.minimum(np.floor(pfa * size * (1 + 1e-12)), size - 1)
+        known_ranks, known_values = self._order_statistics(ranks)
+        thresholds = known_values[np.searchsorted(known_ranks, ranks)]
+        false_alarms, detections = self._exceedances(thresholds, pfa)
+        # A threshold that is off moves Pd along the curve: by its slope times the error in Pfa.
+        reach = Z * np.sqrt(pfa * (1 - pfa) / self.trials) + 1 / size
+        ends = np.clip([pfa - reach, pfa + reach], 0, 1)
+        rise = np.diff(np.interp(ends, self._above[0, ::-1], self._above[1, ::-1]), axis=0)
+        slope = (rise / np.diff(ends, axis=0))[0]
+        errors = detections.errors - slope[:, None, None] * false_alarms.errors
+        spread = np.maximum(false_alarms.half_width, reach) * size
+        bounds = [np.interp(ranks + sign * spread, known_ranks, known_values) for sign in (1, -1)]
+        pd = replace(detections, value=np.where(pfa < 1, detections.value, 1), errors=errors)
+        return Operating(pd, np.array([thresholds, *bounds]))
+
+    def _by_tail(self, pfa: Array) -> Operating:
+        assert self._tail is not None
+        thresholds = self._tail.threshold(pfa)
+        _, detections = self._exceedances(thresholds, pfa)
+        error = self._tail.relative_error(thresholds, detections)
+        spread = np.clip(error.half_width, 1e-9, 5)
+        low, high = (
+            self._tail.threshold(np.minimum(pfa * np.exp(s * spread), 0.5)) for s in (1, -1)
+        )
+        reach = np.maximum(spread, 0.3)  # wide enough to hold some of the H1 scores
+        ends = [self._tail.threshold(np.minimum(pfa * np.exp(s * reach), 0.5)) for s in (1, -1)]
+        pd_at_ends = np.interp(ends, self._ruler.marks, self._above[1, 2:-1:2])
+        slope = (pd_at_ends[0] - pd_at_ends[1]) / (2 * reach)
+        return Operating(
+            replace(detections, tail=-slope[:, None] * error.tail),
+            np.array([thresholds, low, high]),
+        )
+
+    def _exceedances(self, thresholds: Array, pfa: Array) -> tuple[Estimate, Estimate]:
+        """The fraction above, under H0 and H1. Ties are split so that under H0 it is `pfa`."""
+        ruler = Ruler(thresholds)
+        counts = self._scores.total(lambda piece: _tally(piece, ruler))[..., :-1]
+        codes, per_unit = ruler.codes(thresholds), counts.sum(axis=-1)
+        tied = counts[..., codes]
+        above = per_unit[..., None] - counts.cumsum(axis=-1)[..., codes]
+        room = pfa * self._sizes[0] - above[0].sum(axis=(0, 1))
+        hits = above + tied * np.clip(room / np.maximum(tied[0].sum(axis=(0, 1)), 1), 0, 1)
+        fractions = hits.sum(axis=(1, 2)) / self._sizes[:, None]
+        errors = (hits - per_unit[..., None] * fractions[:, None, None]) / self._sizes[
+            :, None, None, None
+        ]
+        h0, h1 = (
+            self._estimate(fractions[h], np.moveaxis(errors[h], -1, 0), per_unit.sum(axis=0))
+            for h in (0, 1)
+        )
+        return h0, h1
+
+    def _order_statistics(self, ranks: Array) -> tuple[Array, Array]:
+        """Rising ranks from the top, and the H0 scores there: those asked, and many around them."""
+        counts, ruler = self._counts[0], self._ruler
+        first = self._sizes[0] - np.cumsum(counts)  # the rank of each code's largest score
+        wanted = np.append(first < 1e-3 * self._sizes[0], False)
+        wanted[np.searchsorted(-first, -ranks)] = True
+        wanted[1::2] = False
+        wanted[:-1] &= counts > 0
+        marked = 1 + 2 * np.flatnonzero(counts[1::2])
+        places = [first[marked], first[marked] + counts[marked] - 1]
+        values = [ruler.marks[marked // 2]] * 2
+        if wanted.any():
+            found = self._scores.each(lambda piece: piece.values[0][wanted[piece.codes(ruler)[0]]])
+            values.append(np.sort(np.concatenate([*found]))[::-1])
+            places += [
+                first[code] + np.arange(counts[code]) for code in np.flatnonzero(wanted)[::-1]
+            ]
+        known, order = np.unique(np.concatenate(places), return_index=True)
+        return known, np.concatenate(values)[order]
+
+    @cached_property
+    def _above(self) -> Array:
+        """(hypothesis, code): the fraction of scores with this code or a higher one, then 0."""
+        from_top = np.cumsum(self._counts[:, ::-1], axis=1)[:, ::-1]
+        return np.pad(from_top, [(0, 0), (0, 1)]) / self._sizes[:, None]
+
+    def _estimate(self, value: Array, errors: Array, counts: Array) -> Estimate:
+        no_tail, crossed = np.zeros((len(value), self._runs)), self._scores.units.crossed
+        shares = counts / counts.sum()
+        in_cluster = np.where(shares.any(axis=1), shares.sum(axis=1), np.nan)
+        by_cluster = np.clip(value[:, None] + errors.sum(axis=2) / in_cluster, 0, 1)
+        return Estimate(
+            np.clip(value, 0, 1), errors, shares, crossed, self.trials, no_tail, by_cluster
+        )
+
+    def _unknown(self, size: int) -> Estimate:
+        return Estimate.unknown(size, self._scores.units.shape, self._runs)
+
+
+def rank_auc(h0: Array, h1: Array) -> float:
+    """The AUC of two sets of scores. Ties count half; NaN if either set is empty."""
+    values = np.full((2, 1, max(len(h0), len(h1), 1)), np.nan)
+    values[0, 0, : len(h0)], values[1, 0, : len(h1)] = h0, h1
+    return float(Ranking(Scores(values, Units.of(np.zeros(1), 1))).auc().value[0])
+
+
+def _sample(piece: Piece, fraction: float) -> Array:
+    values = piece.values.reshape(-1)
+    if fraction == 1:
+        return values
+    rng = np.random.default_rng([piece.draws.start, piece.trials.start])
+    return values[rng.integers(len(values), size=int(np.ceil(fraction * len(values))))]
+
+
+def _histogram(piece: Piece, ruler: Ruler) -> Array:
+    counts = np.zeros((2, 1, 1, ruler.size), np.int64)
+    rows, columns = (np.zeros(size, np.int64) for size in piece.values.shape[1:])
+    for codes, out in zip(piece.codes(ruler), counts, strict=True):
+        count_by_unit(codes, rows, columns, out)
+    return counts[:, 0, 0]
+
+
+def _tally(piece: Piece, ruler: Ruler) -> Array:
+    counts = np.zeros((2, *piece.units.shape, ruler.size), np.int64)
+    for values, out in zip(piece.values, counts, strict=True):
+        count_by_unit(ruler.codes(values), *piece.places, out)
+    return counts
+
+
+def _placements(piece: Piece, ruler: Ruler, weights: Array) -> Array:
+    sums = np.zeros((2, *piece.units.shape, 2))
+    for codes, own, out in zip(piece.codes(ruler), weights, sums, strict=True):
+        sum_by_unit(codes, *piece.places, own, out)
+    return sums

@@ -1,0 +1,27 @@
+"""The mcsim command: parse, call the API, print. Commands import their machinery when run."""
+
+import sys
+
+import typer
+
+from mcsim.cli import recordings, results, study
+from mcsim.errors import InputError, RunError
+
+app = typer.Typer(
+    help="How well can this sound be detected in an ocean known only roughly?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for module in (study, results, recordings):
+    for command in module.COMMANDS:
+        app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="mcsim")
+    except (InputError, RunError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,140 @@
+"""The commands that start from a store."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from mcsim.errors import RunError
+
+Store = Annotated[str, Argument(help="A store's folder or s3:// URL.")]
+Partial = Annotated[bool, Option("--partial", help="Use an unfinished store's results so far.")]
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+class Table(StrEnum):
+    detection = "detection"
+    range = "range"
+    snr = "snr"
+
+
+def status(store: Store) -> None:
+    """Say whether a store is finished, how far it is, and how to resume it."""
+    from mcsim.store import status as read_status
+
+    state = read_status(store)
+    chunks = (
+        f"{state.fraction:.0%} of the scores ({state.chunks_done:,} of {state.chunks:,} chunks)"
+    )
+    if state.finished:
+        print(f"{state.name}: finished, {chunks}, every checksum right.")
+        return
+    if state.damaged:
+        print(f"{state.name}: damaged. {state.damaged:,} of its chunks are missing or corrupt.")
+    else:
+        print(f"{state.name}: unfinished, {chunks if state.chunks else '0%: still propagating'}.")
+        if state.readable:
+            print("The results from before this extension can be read.")
+    print(f"To resume: {state.resume}")
+
+
+def summary(
+    store: Store,
+    pfa: Annotated[
+        list[float] | None, Option(metavar="P", help="A false-alarm probability. Repeatable.")
+    ] = None,
+    per_hour: Annotated[
+        list[float] | None, Option(metavar="RATE", help="False alarms per hour. Repeatable.")
+    ] = None,
+    pd: Annotated[float | None, Option(help="Also give the SNR needed for this Pd.")] = None,
+    table: Annotated[
+        Table | None, Option(help="Only this table. CSV and JSON default to detection.")
+    ] = None,
+    output: Annotated[Format, Option("--format")] = Format.table,
+    partial: Partial = False,
+) -> None:
+    """Print AUC, Pd, detection range and required SNR, with 95% intervals."""
+    from mcsim.report.answers import Answers
+    from mcsim.report.text import as_csv, as_json
+    from mcsim.store import open_store
+
+    with _reading(store):
+        ds = open_store(store, partial=partial)
+        answers = Answers(ds, pfa or (), per_hour or (), pd)
+        if ds.attrs.get("partial"):
+            print("These are partial results: the run is unfinished.", file=sys.stderr)
+        if output is Format.table:
+            print("\n\n".join(map(str, [answers.text_of(table)] if table else answers.texts())))
+            return
+        frame = getattr(answers, "ranges" if table is Table.range else table or "detection")
+    for note in frame.attrs.get("notes", []):
+        print(f"Some rows are empty: {note}", file=sys.stderr)
+    print(as_csv(frame) if output is Format.csv else as_json(frame))
+
+
+def report(
+    store: Store,
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="PAGE.html",
+            help="Default: NAME.html. A .png, .svg or .pdf gets the ROC panels.",
+        ),
+    ] = None,
+    show: Annotated[bool, Option("--open", help="Open it in the browser.")] = False,
+    partial: Partial = False,
+) -> None:
+    """Write one self-contained HTML page of a store's results."""
+    import webbrowser
+
+    from mcsim.report.page import write_report
+    from mcsim.store import open_store
+
+    with _reading(store):
+        ds = open_store(store, partial=partial)
+        path = write_report(ds, out or Path(Path(store).absolute().name).with_suffix(".html"))
+    print(path)
+    if show:
+        webbrowser.open(path.absolute().as_uri())
+
+
+def worst(
+    store: Store,
+    out: Annotated[Path, Option(metavar="FOLDER", help="Where the WAV files go.")],
+    at: Annotated[
+        list[str] | None,
+        Option(metavar="DIM=VALUE", help="As in detector=mine or snr=16. Repeatable."),
+    ] = None,
+    count: Annotated[int, Option(help="How many of each.")] = 5,
+) -> None:
+    """Write a detector's worst misses and false alarms as WAV files."""
+    from mcsim.report.text import as_csv
+    from mcsim.scenario.tables import parse_assignment
+    from mcsim.simulation import write_worst
+    from mcsim.store import open_store
+
+    with _reading(store):
+        coordinates = dict(map(parse_assignment, at or []))
+        print(as_csv(write_worst(open_store(store), out, count=count, **coordinates)))
+
+
+@contextmanager
+def _reading(store: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        if "checksum" not in str(error):
+            raise
+        raise RunError(f"{store} has a corrupt chunk. To repair it: mcsim run {store}") from None
+
+
+COMMANDS = (status, summary, report, worst)

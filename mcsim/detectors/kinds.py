@@ -1,0 +1,19 @@
+"""Every detector that a scenario can name."""
+
+from mcsim.detectors.coherent import ClippingCorrelator, MatchedFilter, StftRatio
+from mcsim.detectors.correlation import SpectrogramCorrelation
+from mcsim.detectors.energy import Energy
+from mcsim.detectors.python import PythonDetector
+from mcsim.detectors.snaps import SNAP_DETECTORS
+from mcsim.detectors.spectrogram import SpectrogramRatio
+
+DETECTORS = (
+    MatchedFilter,
+    StftRatio,
+    SpectrogramRatio,
+    SpectrogramCorrelation,
+    ClippingCorrelator,
+    Energy,
+    PythonDetector,
+    *SNAP_DETECTORS,
+)

@@ -1,0 +1,113 @@
+"""Getting a Dask client: the caller's, a scheduler's, a cluster file's, or one on this machine."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster
+
+from mcsim.errors import InputError, RunError
+from mcsim.execution.cluster_file import LOOPBACK_DASHBOARD, read_cluster_file
+
+_CONNECT_SECONDS = 10
+_MOST_WORKERS = 1024
+_QUIET_CONFIG = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    # Numba holds the GIL while it compiles, which is no reason to warn or to restart a worker.
+    "distributed.admin.tick.limit": "10 minutes",
+}
+
+
+def connect(
+    workers: int | None = None,
+    scheduler: str | None = None,
+    cluster: str | Path | None = None,
+    client: Client | None = None,
+    processes: bool = False,
+    most_useful: int | None = None,
+) -> AbstractContextManager[Client]:
+    """Checks its arguments at once; starts nothing until it is entered."""
+    choices = {"workers": workers, "scheduler": scheduler, "cluster": cluster, "client": client}
+    given = [name for name, choice in choices.items() if choice is not None]
+    if len(given) > 1:
+        raise InputError(f"{' and '.join(given)} cannot go together: each says where work runs")
+    if client is not None:
+        return nullcontext(client)
+    if scheduler is not None:
+        return _existing(scheduler)
+    if cluster is not None:
+        return _started(read_cluster_file(cluster).start())
+    if workers is not None and not 1 <= workers <= _MOST_WORKERS:
+        raise InputError(f"workers = {workers}: must be 1 to {_MOST_WORKERS}, the cores to use")
+    return _started(_local(workers or min(CPU_COUNT, most_useful or CPU_COUNT), processes))
+
+
+@contextmanager
+def _existing(address: str) -> Iterator[Client]:
+    """A tls:// address takes its certificates from Dask's configuration."""
+    try:
+        with _quiet():
+            client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (ValueError, TypeError) as error:
+        hint = " Give --tls-ca-file, --tls-cert and --tls-key." if "tls" in address else ""
+        raise InputError(f"scheduler = {address!r}: {error}{hint}") from None
+    except OSError as error:
+        raise RunError(
+            f"no Dask scheduler answers at {address}: {error.__cause__ or error}"
+        ) from None
+    try:
+        yield client
+    finally:
+        with suppress(OSError):
+            client.close(timeout=2)
+
+
+@contextmanager
+def _started(starting: AbstractContextManager[LocalCluster]) -> Iterator[Client]:
+    with _quiet(), dask.config.set(_QUIET_CONFIG), starting as cluster:
+        client = Client(cluster, set_as_default=False)
+        try:
+            yield client
+        finally:
+            with suppress(OSError):
+                client.close(timeout=2)
+
+
+@contextmanager
+def _local(cores: int, processes: bool) -> Iterator[LocalCluster]:
+    processes = processes and cores > 1
+    cluster = LocalCluster(
+        n_workers=cores if processes else 1,
+        threads_per_worker=1 if processes else cores,
+        processes=processes,
+        protocol="tcp://",  # inproc:// looks up its own address with a socket to a public host
+        host="127.0.0.1",
+        dashboard_address=LOOPBACK_DASHBOARD,
+        worker_dashboard_address=LOOPBACK_DASHBOARD,
+        scheduler_kwargs={"dashboard": False},
+        memory_limit=0,  # threads share the caller's memory, which is not Dask's to police
+        silence_logs=logging.CRITICAL,
+    )
+    try:
+        yield cluster
+    finally:
+        with suppress(OSError):
+            cluster.close(timeout=3)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Every failure reaches the user once, as an exception, and not as Dask's log as well."""
+    loggers = [logging.getLogger(name) for name in ("distributed", "dask_jobqueue", "asyncssh")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL + 1)
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

@@ -1,0 +1,27 @@
+"""Plots. Each takes a Dataset and an optional matplotlib axis, and returns the axis."""
+
+from mcsim.plot.curves import roc, roc_panels
+from mcsim.plot.physics import correlation_density, ocean, spectrogram, waveform
+from mcsim.plot.sweeps import (
+    auc_against,
+    pd_against,
+    pd_against_range,
+    pd_against_snr,
+    pd_map,
+    transmission_loss,
+)
+
+__all__ = [
+    "auc_against",
+    "correlation_density",
+    "ocean",
+    "pd_against",
+    "pd_against_range",
+    "pd_against_snr",
+    "pd_map",
+    "roc",
+    "roc_panels",
+    "spectrogram",
+    "transmission_loss",
+    "waveform",
+]

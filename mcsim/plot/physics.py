@@ -1,0 +1,126 @@
+"""The oceans and the sounds. Of a sweep, these show the first point; select another with .sel."""
+
+from typing import Literal
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from mcsim.arrays import Array
+from mcsim.errors import InputError
+from mcsim.plot.style import COLOURS, axes, first_point, legend
+
+Which = Literal["emitted", "received", "received_mean"]
+
+_MOST_DRAWS = 200
+_MOST_SAMPLES = 4000
+_SHOWN_DB = 50
+
+
+def ocean(ds: xr.Dataset, ax: Axes | None = None) -> Axes:
+    """The drawn sound-speed profiles, and their mean."""
+    if "drawn_ocean_sound_speed" not in ds:
+        raise InputError("this store has no sound-speed profiles")
+    ax, speeds = axes(ax), np.atleast_2d(first_point(ds)["drawn_ocean_sound_speed"].values)
+    draws = ax.plot(speeds[:_MOST_DRAWS].T, ds["depth"], color=COLOURS[1], alpha=0.3, linewidth=0.7)
+    mean = ax.plot(speeds.mean(axis=0), ds["depth"], color="black", linewidth=1.5)
+    legend(ax, [draws[0], *mean], ["draws", "their mean"])
+    ax.set(xlabel="Sound speed (m/s)", ylabel="Depth (m)")
+    ax.ticklabel_format(useOffset=False)
+    ax.yaxis.set_inverted(True)
+    return ax
+
+
+def waveform(
+    ds: xr.Dataset, ax: Axes | None = None, *, which: Which = "received", draw: int = 0
+) -> Axes:
+    """The emitted sound, or what is received in one draw or in the mean ocean."""
+    ax, (samples, start, rate) = axes(ax), _sound(ds, which, draw)
+    step = -(-len(samples) // _MOST_SAMPLES)
+    time = start + np.arange(0, len(samples), step) / rate
+    scale, unit = _time_unit(len(samples) / rate)
+    if step == 1:
+        ax.plot(time * scale, samples, color=COLOURS[1], linewidth=0.6)
+    else:  # an envelope draws the same picture from far fewer points
+        low, high = (
+            f.reduceat(samples, np.arange(0, len(samples), step)) for f in (np.minimum, np.maximum)
+        )
+        ax.fill_between(time * scale, low, high, color=COLOURS[1], linewidth=0.6, rasterized=True)
+    physical = ds[which].attrs.get("units") == "µPa"
+    ax.set(
+        xlabel=f"Time ({unit})",
+        ylabel="Pressure (µPa)" if physical else "Pressure (re the source's)",
+    )
+    return ax
+
+
+def spectrogram(
+    ds: xr.Dataset, ax: Axes | None = None, *, which: Which = "received", draw: int = 0
+) -> Axes:
+    """Of the same sounds as `waveform`, over the band that holds them."""
+    ax, (samples, start, rate) = axes(ax), _sound(ds, which, draw)
+    size = int(np.clip(2 ** round(np.log2(max(len(samples) / 8, 1))), 16, 1024))
+    hop = max(size // 8, len(samples) // 500)
+    frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, size // 2), size)[::hop]
+    power = np.abs(np.fft.rfft(frames * np.hanning(size), 4 * size)).T ** 2 + 1e-300
+    share = np.cumsum(power.sum(axis=1)) / power.sum()
+    shown = power[: min(len(power), 2 * np.searchsorted(share, 0.99) + 2)]
+    scale, unit = _time_unit(len(samples) / rate)
+    top, kilo = len(shown) * rate / (4 * size), rate > 10_000
+    extent = (
+        start * scale,
+        (start + len(frames) * hop / rate) * scale,
+        0,
+        top / (1000 if kilo else 1),
+    )
+    decibels = 10 * np.log10(shown / shown.max())
+    image = ax.imshow(
+        decibels, "cividis", aspect="auto", origin="lower", extent=extent, vmin=-_SHOWN_DB
+    )
+    ax.figure.colorbar(image, ax=ax, label="Power (dB re its peak)")
+    ax.set(xlabel=f"Time ({unit})", ylabel=f"Frequency ({'kHz' if kilo else 'Hz'})")
+    ax.grid(False)
+    return ax
+
+
+def correlation_density(ds: xr.Dataset, ax: Axes | None = None) -> Axes:
+    """A kernel density of the correlation between the waveforms of every pair of draws."""
+    if ds.sizes.get("draw", 1) < 2:
+        raise InputError("correlations between draws need at least two draws")
+    waveforms = first_point(ds)["received"].isel(draw=slice(_MOST_DRAWS)).values.astype(float)
+    waveforms /= np.maximum(np.linalg.norm(waveforms, axis=1, keepdims=True), 1e-300)
+    pairs = (waveforms @ waveforms.T)[np.triu_indices(len(waveforms), 1)]
+    grid, width = np.linspace(-1, 1, 401), max(1.06 * pairs.std() * len(pairs) ** -0.2, 0.01)
+    # Reflected at 1, which no correlation can pass.
+    density = sum(
+        np.exp(-0.5 * ((grid[:, None] - p) / width) ** 2).mean(axis=1) for p in (pairs, 2 - pairs)
+    )
+    ax, density = axes(ax), density / (width * np.sqrt(2 * np.pi))
+    ax.fill_between(grid, density, color=COLOURS[1], alpha=0.25, linewidth=0)
+    line = ax.plot(grid, density, color=COLOURS[1])
+    legend(
+        ax,
+        line,
+        [f"{np.mean(pairs > 0.5):.0%} of {len(pairs):,} pairs are above 0.5"],
+        loc="upper left",
+    )
+    ax.set(xlabel="Correlation between two draws' waveforms", ylabel="Probability density")
+    ax.set(xlim=(min(0, max(-1, pairs.min() - 0.1)), 1), ylim=(0, 1.2 * density.max()))
+    return ax
+
+
+def _sound(ds: xr.Dataset, which: Which, draw: int) -> tuple[Array, float, float]:
+    """Its samples, the time of the first, and the sample rate."""
+    point, rate = first_point(ds), ds.attrs["sample_rate"]
+    samples = point[which].isel(draw=draw, missing_dims="ignore").values.astype(float)
+    if which == "emitted":
+        return np.trim_zeros(samples, "b"), 0.0, rate
+    return (
+        samples[: round(float(point["window_length"]) * rate)],
+        float(point["window_start"]),
+        rate,
+    )
+
+
+def _time_unit(seconds: float) -> tuple[float, str]:
+    return (1000, "ms") if seconds < 0.2 else (1, "s")

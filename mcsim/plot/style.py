@@ -1,0 +1,83 @@
+"""What all plots share."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from mcsim.errors import InputError
+
+COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
+"""Okabe and Ito's, which stay apart with every kind of colour blindness."""
+DASHES = ("-", (0, (5, 2)), "-.", (0, (1, 1)))
+MARKERS = "osD^v<>P"
+PANEL_INCHES = (4.2, 3.4)
+MOST_LINES = 32
+
+
+def axes(ax: Axes | None) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=PANEL_INCHES, layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(alpha=0.25, linewidth=0.6)
+    ax.set_axisbelow(True)
+    return ax
+
+
+def literal(text: Any) -> str:
+    """Matplotlib would read $...$ as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def line_style(number: int) -> dict[str, Any]:
+    dashes = DASHES[(number + number // len(COLOURS)) % len(DASHES)]
+    return {"color": COLOURS[number % len(COLOURS)], "linestyle": dashes, "linewidth": 1.5}
+
+
+def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:
+    if any(labels):
+        texts = [literal(label) for label in labels]
+        ax.legend(handles, texts, fontsize=8.5, framealpha=0.85, edgecolor="none", **options)
+
+
+def axis_label(coordinate: xr.DataArray) -> str:
+    name = str(coordinate.attrs.get("long_name", coordinate.name))
+    units = coordinate.attrs.get("units", "1")
+    return literal(name[0].upper() + name[1:] + ("" if units == "1" else f" ({units})"))
+
+
+def describe(data: xr.Dataset | xr.DataArray, dims: Sequence[Any]) -> str:
+    """The selected value of each of `dims`, with its unit."""
+    parts = []
+    for dim in dims:
+        value, units = data[dim].item(), data[dim].attrs.get("units", "1")
+        if dim == "detector" or isinstance(value, str):
+            parts.append(str(value))
+        else:
+            name = "SNR" if dim in ("snr", "snr_db") else str(dim).replace("_", " ")
+            parts.append(f"{name} {value:.10g}" + ("" if units == "1" else f" {units}"))
+    return ", ".join(parts)
+
+
+def lines(data: xr.Dataset, along: str) -> Iterator[tuple[str, xr.Dataset]]:
+    """One labelled line for each combination of the dimensions other than `along`."""
+    dims = [dim for dim in next(iter(data.data_vars.values())).dims if dim != along]
+    shape = [data.sizes[dim] for dim in dims]
+    if np.prod(shape) > MOST_LINES:
+        raise InputError(f"that is {np.prod(shape)} lines in one plot; select some of {dims} first")
+    named = [dim for dim in dims if data.sizes[dim] > 1] or [
+        d for d in ["detector"] if d in data.coords
+    ]
+    for index in np.ndindex(*shape):
+        line = data.isel(dict(zip(dims, index, strict=True)))
+        yield describe(line, named), line
+
+
+def first_point(ds: xr.Dataset) -> xr.Dataset:
+    """`ds` at the first value of each swept dimension."""
+    kept = ("detector", "hypothesis", "draw", "trial")
+    return ds.isel({dim: 0 for dim in ds["score"].dims if dim not in kept})

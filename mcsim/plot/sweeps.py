@@ -1,0 +1,139 @@
+"""Performance along a sweep. Each takes a selection of a store, or the result that it plots."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from mcsim import analysis
+from mcsim.analysis.ranges import RANGE
+from mcsim.errors import InputError, suggest
+from mcsim.plot.style import MARKERS, axes, axis_label, legend, line_style, lines, literal
+
+
+def pd_against(ds: xr.Dataset, ax: Axes | None = None, *, dim: str, pfa: float = 1e-3) -> Axes:
+    """Pd along a dimension, with 95% intervals."""
+    result = _pd(ds, pfa, dim)
+    ax = _along(axes(ax), result, "pd", dim, ("pd_low", "pd_high"))
+    ax.set(ylabel=f"Pd at Pfa {float(result['pfa']):.3g}", ylim=(-0.02, 1.02))
+    return ax
+
+
+def auc_against(ds: xr.Dataset, ax: Axes | None = None, *, dim: str) -> Axes:
+    """AUC along a dimension, with 95% intervals."""
+    _require(ds, dim)
+    ax = _along(
+        axes(ax), ds if "auc" in ds else analysis.auc(ds), "auc", dim, ("auc_low", "auc_high")
+    )
+    ax.set_ylabel("Area under the ROC curve")
+    return ax
+
+
+def pd_against_snr(ds: xr.Dataset, ax: Axes | None = None, *, pfa: float = 1e-3) -> Axes:
+    return pd_against(ds, ax, dim="snr_db" if "snr_db" in ds.dims else "snr", pfa=pfa)
+
+
+def pd_against_range(ds: xr.Dataset, ax: Axes | None = None, *, pfa: float = 1e-3) -> Axes:
+    """Pd against range. The dark band is its 95% interval; 90% of oceans lie in the light one."""
+    result = _pd(ds, pfa, RANGE)
+    ax = pd_against(result, ax, dim=RANGE)
+    for number, (_, line) in enumerate(lines(result.sortby(RANGE), RANGE)):
+        colour = line_style(number)["color"]
+        ax.fill_between(
+            line[RANGE] / 1000, line["pd_p05"], line["pd_p95"], color=colour, alpha=0.1, linewidth=0
+        )
+    return ax
+
+
+def pd_map(ds: xr.Dataset, ax: Axes | None = None, *, pfa: float = 1e-3) -> Axes:
+    """One detector's Pd over range and receiver depth."""
+    result = _pd(ds, pfa, RANGE, "receiver_depth").sortby([RANGE, "receiver_depth"])
+    pd = result["pd"].squeeze(
+        [
+            d
+            for d in result["pd"].dims
+            if d not in (RANGE, "receiver_depth") and result.sizes[d] == 1
+        ]
+    )
+    if pd.ndim > 2:
+        others = [dim for dim in pd.dims if dim not in (RANGE, "receiver_depth")]
+        raise InputError(f"a map shows one detector at one setting; select a value of {others}")
+    ax = axes(ax)
+    ax.grid(False)
+    values = pd.transpose("receiver_depth", RANGE)
+    mesh = ax.pcolormesh(
+        pd[RANGE] / 1000,
+        pd["receiver_depth"],
+        values,
+        cmap="cividis",
+        vmin=0,
+        vmax=1,
+        rasterized=True,
+    )
+    ax.figure.colorbar(mesh, ax=ax, label=f"Pd at Pfa {float(result['pfa']):.3g}")
+    ax.set(
+        xlabel="Receiver range (km)",
+        ylabel="Receiver depth (m)",
+        xlim=(max(0, ax.get_xlim()[0]), None),
+    )
+    ax.yaxis.set_inverted(True)
+    return ax
+
+
+def transmission_loss(ds: xr.Dataset, ax: Axes | None = None, *, dim: str = RANGE) -> Axes:
+    """The median loss of the sound's energy, and the band in which 90% of oceans lie."""
+    loss = ds["transmission_loss"].compute()
+    _require(loss.to_dataset(), dim)
+    loss = loss if "draw" in loss.dims else loss.expand_dims("draw")
+    quantiles = loss.quantile([0.5, 0.05, 0.95], "draw", method="nearest").assign_coords(
+        quantile=["loss", "low", "high"]
+    )
+    data = quantiles.where(np.isfinite(quantiles)).to_dataset("quantile")
+    ax = _along(axes(ax), data.drop_vars("detector", errors="ignore"), "loss", dim, ("low", "high"))
+    ax.set_ylabel("Transmission loss (dB)")
+    ax.yaxis.set_inverted(True)
+    return ax
+
+
+def _pd(ds: xr.Dataset, pfa: float, *dims: str) -> xr.Dataset:
+    for dim in dims:
+        _require(ds, dim)
+    return ds if "pd" in ds else analysis.pd_at(ds, pfa)
+
+
+def _require(ds: xr.Dataset, dim: str) -> None:
+    if dim not in ds.dims:
+        raise InputError(
+            f"this plot needs the dimension {dim!r}. {suggest(dim, map(str, ds.dims))}"
+        )
+
+
+def _along(ax: Axes, data: xr.Dataset, name: str, dim: str, band: tuple[str, str]) -> Axes:
+    numeric = data[dim].dtype.kind in "fiu"
+    data = data.sortby(dim) if numeric else data
+    x = data[dim].values / (1000 if dim == RANGE else 1) if numeric else np.arange(data.sizes[dim])
+    drawn = list(lines(data[[name, *band]], dim))
+    handles: list[Any] = []
+    for number, (_, line) in enumerate(drawn):
+        style = line_style(number) | {"marker": MARKERS[number % len(MARKERS)], "markersize": 4}
+        value, low, high = (line[key].values for key in (name, *band))
+        if numeric:
+            ax.fill_between(x, low, high, color=style["color"], alpha=0.2, linewidth=0)
+            handles += ax.plot(x, value, **style | ({"marker": None} if len(x) > 12 else {}))
+        else:
+            shift = 0.5 * ((number + 0.5) / len(drawn) - 0.5)
+            reach = np.abs([value - low, high - value])
+            handles.append(ax.errorbar(x + shift, value, reach, **style | {"linestyle": ""}))
+    if not numeric:
+        ax.set_xticks(x, map(literal, data[dim].values), rotation=20, ha="right")
+    elif (
+        dim != RANGE
+        and x[0] > 0
+        and x[-1] >= 30 * x[0]
+        and "dB" not in data[dim].attrs.get("units", "")
+    ):
+        ax.set_xscale("log")
+    ax.set_xlabel("Receiver range (km)" if dim == RANGE else axis_label(data[dim]))
+    legend(ax, handles, [label for label, _ in drawn])
+    return ax

@@ -1,0 +1,1 @@
+"""Results for people: tables of text, and the HTML page."""

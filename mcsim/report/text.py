@@ -1,0 +1,154 @@
+"""Results as tables of text, for the terminal and for the page."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from rich.cells import cell_len
+
+_ADVICE = {
+    "trials": "trials",
+    "draws": "draws",
+    "recording": "recorded noise",
+    "tail": "tail",
+    "": "",
+}
+
+
+@dataclass
+class TextTable:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        widths = [
+            max(map(cell_len, column)) for column in zip(self.header, *self.rows, strict=True)
+        ]
+        lines = (
+            "  ".join(
+                cell + " " * (w - cell_len(cell)) for cell, w in zip(row, widths, strict=True)
+            )
+            for row in (self.header, ["-" * width for width in widths], *self.rows)
+        )
+        return "\n".join([self.title, *(line.rstrip() for line in lines), *self.notes])
+
+
+def detection_table(ds: xr.Dataset, table: pd.DataFrame, per_hour: bool = False) -> TextTable:
+    """`mcsim.summary`, with a column for each false-alarm level."""
+    keys = list(table.columns[: table.columns.get_loc("auc")])
+    levels = len(table) // (len(table[keys].drop_duplicates()) if keys else 1)
+    records = table.to_dict("records")
+    header = [*keys, "AUC"]
+    for level in range(levels):
+        pfa = table["pfa"][level::levels]
+        rate = records[level]["false_alarms_per_hour"]
+        is_rate = pfa.nunique() > 1 or (per_hour and float(f"{pfa.iloc[0]:.6g}") != pfa.iloc[0])
+        header.append(f"Pd at {rate:.3g}/h" if is_rate else f"Pd at Pfa {pfa.iloc[0]:.3g}")
+    rows = []
+    for first in range(0, len(records), levels):
+        own = records[first : first + levels]
+        limits = [own[0]["auc_limited_by"], *(record["pd_limited_by"] for record in own)]
+        rows.append(
+            [
+                *(label(own[0][key]) for key in keys),
+                interval(own[0], "auc", "{:.4f}"),
+                *(interval(record, "pd", "{:.3f}") for record in own),
+                ", ".join(dict.fromkeys(_ADVICE[limit] for limit in limits if limit)),
+            ]
+        )
+    notes = ["In brackets, 95% intervals. To narrow them, add more of what limits them."]
+    low, high = table["decisions_per_hour"].agg(["min", "max"])
+    if low > 0:
+        count = f"{low:,.0f}" if low == high else f"{low:,.0f} to {high:,.0f}"
+        notes.append(f"Rates per hour assume {count} decisions an hour, back to back.")
+    if "ocean" in ds.coords:
+        notes.append(f"The draws repeat the bank's {len(np.unique(ds['ocean']))} oceans.")
+    notes += [f"n/a: {note}" for note in table.attrs.get("notes", [])]
+    return TextTable(heading(ds), [*header, "limited by"], rows, notes)
+
+
+def range_table(table: pd.DataFrame, pfa: float) -> TextTable:
+    keys = list(table.columns[: table.columns.get_loc("range_50")])
+    names = {
+        "range_50": "50% range",
+        "range_90": "90% range",
+        "effective_radius": "effective radius",
+    }
+    rows = [
+        [
+            *(label(record[key]) for key in keys),
+            *(interval(record, name, "{:.2f}", 1e-3) for name in names),
+            interval(record, "effective_area", "{:.4g}", 1e-6),
+            record["note"],
+        ]
+        for record in table.to_dict("records")
+    ]
+    header = [*keys, *(f"{name} (km)" for name in names.values()), "area (km²)", "note"]
+    return _without_empty_note(TextTable(f"Detection range at Pfa {pfa:.3g}", header, rows))
+
+
+def snr_table(table: pd.DataFrame, pd_wanted: float, pfa: float) -> TextTable:
+    keys = list(table.columns[: table.columns.get_loc("snr_db")])
+    names = {"snr_db": "SNR (dB)", "loss_db": "loss against the matched filter (dB)"}
+    names = {name: title for name, title in names.items() if name in table}
+    rows = [
+        [
+            *(label(r[key]) for key in keys),
+            *(interval(r, name, "{:.2f}") for name in names),
+            r["note"],
+        ]
+        for r in table.to_dict("records")
+    ]
+    title = f"SNR needed for Pd {pd_wanted:g} at Pfa {pfa:.3g}"
+    return _without_empty_note(TextTable(title, [*keys, *names.values(), "note"], rows))
+
+
+def heading(ds: xr.Dataset) -> str:
+    draws, trials = (ds["score"].sizes.get(dim, 1) for dim in ("draw", "trial"))
+    parts = [
+        f"{draws:,} ocean draw{'s' * (draws > 1)}",
+        f"{trials:,} trial{'s' * (trials > 1)} each",
+    ]
+    if "engine" in ds:
+        parts.append("engine " + " and ".join(sorted(set(np.ravel(ds["engine"].values).tolist()))))
+    partial = "PARTIAL RESULTS of an unfinished run. " if ds.attrs.get("partial") else ""
+    return f"{partial}{ds.attrs.get('name', 'Results')}: {', '.join(parts)}"
+
+
+def label(value: Any) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def interval(record: dict[Any, Any], name: str, form: str, scale: float = 1) -> str:
+    value, low, high = (record[name + end] * scale for end in ("", "_low", "_high"))
+    if np.isnan(value):
+        if np.isnan(low):
+            return "n/a"
+        return f"> {form.format(low)}" if np.isinf(high) else f"< {form.format(high)}"
+    return f"{form.format(value)} [{form.format(low)}, {form.format(high)}]"
+
+
+def as_json(table: pd.DataFrame) -> str:
+    """A list of rows. What is undefined or infinite is null."""
+    table = table.replace([np.inf, -np.inf], np.nan)
+    return json.dumps(table.astype(object).where(table.notna(), None).to_dict("records"), indent=1)
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    return table.map(spreadsheet_text).to_csv(index=False, lineterminator="\n").rstrip("\n")
+
+
+def spreadsheet_text(cell: Any) -> Any:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell
+
+
+def _without_empty_note(table: TextTable) -> TextTable:
+    if any(row[-1] for row in table.rows):
+        return table
+    return TextTable(table.title, table.header[:-1], [row[:-1] for row in table.rows])

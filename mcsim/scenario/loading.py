@@ -1,0 +1,128 @@
+"""From a name, a path or a dict to a validated Scenario."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from mcsim.errors import InputError
+from mcsim.examples import find_scenario
+from mcsim.parameters import plain
+from mcsim.propagation import Emission, Site
+from mcsim.scenario.compatibility import check_setting
+from mcsim.scenario.messages import explain
+from mcsim.scenario.scenario import Scenario, Survey
+from mcsim.scenario.setting import Setting
+from mcsim.scenario.sweep import describe_point, dotted_sweep, parse_sweep, table_at
+from mcsim.scenario.tables import Table, nest, overlay, split
+from mcsim.sources import Snaps
+
+ScenarioLike = Scenario | Mapping[str, Any] | str | Path
+
+
+def load(
+    scenario: ScenarioLike, overrides: Mapping[str, Any] | None = None, folder: str | Path = "."
+) -> Scenario:
+    """Validate a shipped scenario's name, a TOML file or a dict of the same form.
+
+    `overrides` maps dotted keys to values, as `--set` does: {"ocean.draws": 5}. A dict's
+    paths count from `folder`.
+    """
+    if isinstance(scenario, Scenario):
+        if not overrides:
+            return scenario
+        name, folder = scenario.name, scenario.context["folder"]
+        table = {**scenario.written, "sweep": scenario.sweep}
+    elif isinstance(scenario, Mapping):
+        name, folder, table = "scenario", Path(folder).absolute(), dict(scenario)
+    else:
+        path = find_scenario(scenario)
+        name, folder, table = path.stem, path.absolute().parent, read_toml(path)
+    return _build(name, _override(plain(table), plain(overrides or {})), {"folder": folder})
+
+
+def read_toml(path: Path) -> Table:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text, which TOML requires. Save it so.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _override(table: Table, overrides: Table) -> Table:
+    """Setting a swept key takes it out of the sweep, which would otherwise undo the setting."""
+    sweep, changes = dotted_sweep(table.get("sweep", {})), {}
+    for key, value in overrides.items():
+        first, *rest = split(key)
+        if first != "sweep":
+            changes[key] = value
+            if isinstance(sweep.get(key), tuple):
+                del sweep[key]
+        elif not rest:
+            sweep = dotted_sweep(value or {})
+        elif isinstance(sweep.get(rest[0]), dict):
+            sweep = overlay(sweep, nest({key: value})["sweep"])
+        elif value is None:
+            sweep.pop(".".join(rest), None)
+        else:
+            sweep |= dotted_sweep({".".join(rest): value})
+    return {**overlay(table, nest(changes)), "sweep": sweep}
+
+
+def _build(name: str, table: Table, context: dict[str, Any]) -> Scenario:
+    sweep = table.pop("sweep", {})
+    axes = parse_sweep(sweep)
+    points = []
+    for index in np.ndindex(*(len(axis.labels) for axis in axes)):
+        try:
+            points.append(_validate(table_at(table, axes, index), context))
+        except InputError as error:
+            where = f"\n(at the sweep point {describe_point(axes, index)})" if axes else ""
+            raise InputError(f"{error}{where}") from None
+    for what, kinds in {
+        "the set of detectors": {tuple(point.detectors) for point in points},
+        "ocean.draws": {point.ocean.draws for point in points},
+        "whether the source is snaps or a call": {isinstance(p.source, Snaps) for p in points},
+    }.items():
+        if len(kinds) > 1:
+            raise InputError(f"the sweep changes {what}, which sets the store's shape")
+    return Scenario(name, table, sweep, axes, tuple(points), *_surveys(points), context)
+
+
+def _validate(table: Table, context: dict[str, Any]) -> Setting:
+    try:
+        setting = Setting.model_validate(table, context=context)
+    except ValidationError as error:
+        raise InputError(explain(error, Setting)) from None
+    check_setting(setting)
+    return setting.model_copy(update={"ocean": setting.propagation.default_ocean(setting.ocean)})
+
+
+def _surveys(points: list[Setting]) -> tuple[tuple[Survey, ...], tuple[tuple[int, int], ...]]:
+    """Points share a survey unless the medium, the source's depth or its sound differs."""
+    found: dict[Any, tuple[int, Survey, dict[Any, int]]] = {}
+    places = []
+    for point in points:
+        source, rate = point.source, point.sample_rate
+        site = Site(point.ocean, point.seabed, point.propagation, source.position, ())
+        sounds = tuple(s for s in (source.waveform(rate), source.probe(rate)) if s is not None)
+        key = (point.ocean, point.seabed, point.propagation, source.position)
+        number, _, receivers = found.setdefault(
+            (*key, *(hash(sound.tobytes()) for sound in sounds)),
+            (len(found), Survey(site, Emission(rate, sounds), point.seed), {}),
+        )
+        places.append((number, receivers.setdefault(point.receiver, len(receivers))))
+    surveys = tuple(
+        replace(survey, site=replace(survey.site, receivers=tuple(receivers)))
+        for _, survey, receivers in found.values()
+    )
+    for survey in surveys:
+        survey.site.check(survey.emission.sample_rate)
+    return surveys, tuple(places)

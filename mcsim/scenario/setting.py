@@ -1,0 +1,141 @@
+"""The schema of one point of a sweep, composed of the parts' own declarations."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Self, Union
+
+import numpy as np
+from pydantic import BeforeValidator, Discriminator, Tag, model_validator
+
+from mcsim.arrays import Array
+from mcsim.detectors.base import Detector
+from mcsim.detectors.kinds import DETECTORS
+from mcsim.noise import NOISES, Noise, White
+from mcsim.ocean import Ocean, Receiver, Seabed
+from mcsim.parameters import Count, Part, parameter
+from mcsim.propagation import ENGINES
+from mcsim.sources import SOURCES, Source
+
+MAX_SNR_DB = 80
+
+
+def kind_of(part: type[Part], field: str = "kind") -> str:
+    return str(part.model_fields[field].annotation.__args__[0])  # type: ignore[union-attr]
+
+
+def one_of(parts: tuple[type[Part], ...], field: str = "kind", default: str | None = None) -> Any:
+    """The union of `parts`, told apart by `field`."""
+
+    def tag(table: Any) -> str:
+        kind = table.get(field, default) if isinstance(table, dict) else getattr(table, field, None)
+        return f"<{kind}>"
+
+    kinds = [kind_of(part, field) for part in parts]
+    branches = tuple(Annotated[part, Tag(f"<{k}>")] for part, k in zip(parts, kinds, strict=True))
+    chooser = Discriminator(
+        tag,
+        custom_error_type="unknown_kind",
+        custom_error_message="unknown kind",
+        custom_error_context={"field": field, "kinds": " ".join(kinds)},
+    )
+    return Annotated[Union[branches], chooser]  # noqa: UP007
+
+
+def _from_callable(detector: Any) -> Any:
+    is_function = isinstance(detector, Callable)  # type: ignore[arg-type]
+    return {"kind": "python", "function": detector} if is_function else detector
+
+
+def _as_list(value: Any) -> Any:
+    return (value,) if isinstance(value, int | float) else value
+
+
+if TYPE_CHECKING:
+    from mcsim.propagation import Engine as AnyEngine
+
+    AnySource, AnyNoise, AnyDetector = Source, Noise, Detector
+else:
+    AnyEngine = one_of(ENGINES, "engine", "auto")
+    AnySource, AnyNoise = one_of(SOURCES), one_of(NOISES, default="white")
+    AnyDetector = Annotated[one_of(DETECTORS), BeforeValidator(_from_callable)]
+Levels = Annotated[tuple[float, ...] | None, BeforeValidator(_as_list)]
+
+
+class Trials(Part):
+    """The keys that say what audio each trial holds, once the channel is known."""
+
+    seed: Count = parameter("The same seed gives the same oceans and noise", default=0, ge=0)
+    sample_rate: float = parameter("Of all audio", "Hz", ge=10, le=1e6)
+    snr: Levels = parameter("The matched filter's d², to which each draw is scaled", default=None)
+    snr_db: Levels = parameter("The same in decibels", "dB", None)
+    source: AnySource = parameter("What is to be detected")
+    noise: AnyNoise = parameter("What it is heard against", default=White())
+
+    @model_validator(mode="after")
+    def _check_levels(self) -> Self:
+        given = [key for key in ("snr", "snr_db") if getattr(self, key) is not None]
+        levels = {"source.level": self.source.level, "noise.level": self.noise.level}
+        physical = [key for key, level in levels.items() if level is not None]
+        if given and len(given + physical) > 1:
+            raise ValueError(
+                f"{' and '.join(given + physical)} cannot go together: give snr, or snr_db, or "
+                "physical levels (source.level and noise.level)"
+            )
+        if not given and self.source.level is None:
+            raise ValueError(
+                "give snr, or snr_db, or physical levels (source.level and noise.level)"
+            )
+        if given:
+            written = f"{given[0]} = {list(self.snr_values)}"
+            low, high = (0, 10 ** (MAX_SNR_DB / 10)) if self.snr else (-MAX_SNR_DB, MAX_SNR_DB)
+            if not 1 <= len(self.snr_values) <= 1000:
+                raise ValueError(f"{given[0]} has {len(self.snr_values)} values; give 1 to 1,000")
+            if len(set(self.snr_values)) < len(self.snr_values):
+                raise ValueError(f"{written}: a value is given twice")
+            if min(self.snr_values) <= low or max(self.snr_values) > high:
+                hint = " (it is a power ratio; for decibels use snr_db)" if self.snr else ""
+                raise ValueError(f"{written}: must be above {low:g} and at most {high:g}{hint}")
+        return self
+
+    @property
+    def snr_key(self) -> str | None:
+        """The name of the store's SNR dimension; None with physical levels."""
+        return "snr" if self.snr is not None else "snr_db" if self.snr_db is not None else None
+
+    @property
+    def snr_values(self) -> tuple[float, ...]:
+        return self.snr or self.snr_db or ()
+
+    @property
+    def physical(self) -> bool:
+        return self.snr_key is None
+
+    @cached_property
+    def amplitudes(self) -> tuple[float, ...]:
+        """What multiplies the signal: √snr for one scaled to d² = 1, or 1 for one in µPa."""
+        values: Array = np.array(self.snr_values or [1.0])
+        return tuple(np.sqrt(10 ** (values / 10) if self.snr_db else values).tolist())
+
+
+class Setting(Trials):
+    """A scenario with its sweep resolved to one point."""
+
+    trials: Count = parameter("Per hypothesis, ocean draw and sweep point", default=1000, ge=1)
+    min_pfa: float | None = parameter(
+        "Also estimate each detector's noise tail down to this false-alarm probability",
+        default=None,
+        ge=1e-15,
+        le=1e-2,
+    )
+    ocean: Ocean = parameter("The water, and how many oceans to draw", default=Ocean())
+    seabed: Seabed | None = parameter("A fluid half-space", default=None)
+    propagation: AnyEngine = parameter("The solver")
+    receiver: Receiver | None = parameter("The hydrophone", default=None)
+    detectors: dict[str, AnyDetector] = parameter(
+        "Each key is a detector's label in the store", min_length=1, max_length=200
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_engine(cls, table: Any) -> Any:
+        return {"propagation": {}, **table} if isinstance(table, dict) else table

@@ -1,0 +1,133 @@
+"""The [sweep] table: each entry becomes a dimension of the store."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mcsim.errors import InputError
+from mcsim.scenario.messages import spell
+from mcsim.scenario.tables import KeyPath, Table, flatten, nest, overlay, split
+
+MAX_POINTS = 10_000
+
+_SHAPE_KEYS = ("seed", "trials", "sample_rate", "snr", "snr_db", "min_pfa", "ocean.draws")
+_TAKEN_NAMES = (
+    *("detector", "detector_kind", "knowledge", "knows_ocean", "hypothesis", "draw", "trial"),
+    *("snr", "snr_db", "time", "member", "depth", "ocean", "frequency", "pfa", "pd", "auc"),
+    *("score", "received", "response", "emitted", "threshold", "run"),
+)
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    labels: tuple[float | str, ...]
+    changes: tuple[Table, ...]
+    """What each label changes in the scenario."""
+    key: KeyPath | None
+    """The swept key; None for named cases."""
+
+    @property
+    def paths(self) -> set[KeyPath]:
+        return {path for change in self.changes for path, _ in flatten(change)}
+
+
+def dotted_sweep(sweep: Any, prefix: str = "") -> Table:
+    """The sweep in one spelling: a list for each dotted key, nested tables for named cases."""
+    if not isinstance(sweep, dict):
+        raise InputError(f"sweep = {spell(sweep)}: must be a table of keys and their values")
+    entries: Table = {}
+    for written, values in sweep.items():
+        key = prefix + written
+        if isinstance(values, tuple):
+            entries[key] = values
+        elif not isinstance(values, dict) or not values:
+            raise InputError(f'sweep."{key}" = {spell(values)}: must be a list of values')
+        elif not prefix and _are_cases(key, values):
+            entries[key] = {label: nest(case) for label, case in values.items()}
+        else:  # a dotted key without quotes
+            entries |= dotted_sweep(values, f"{key}.")
+    return entries
+
+
+def parse_sweep(sweep: Table) -> tuple[Axis, ...]:
+    axes = tuple(_axis(key, values) for key, values in dotted_sweep(sweep).items())
+    for index, axis in enumerate(axes):
+        _check(axis, axes[:index])
+    points = math.prod(len(axis.labels) for axis in axes)
+    if points > MAX_POINTS:
+        raise InputError(f"the sweep has {points:,} points, and the limit is {MAX_POINTS:,}")
+    return axes
+
+
+def table_at(base: Table, axes: Sequence[Axis], index: Sequence[int]) -> Table:
+    """The scenario at one point. Named cases come first, since they may change a table's kind."""
+    for axis, position in sorted(zip(axes, index, strict=True), key=lambda p: bool(p[0].key)):
+        base = overlay(base, axis.changes[position])
+    return base
+
+
+def describe_point(axes: Sequence[Axis], index: Sequence[int]) -> str:
+    pairs = zip(axes, index, strict=True)
+    return ", ".join(f"{axis.name} = {axis.labels[position]}" for axis, position in pairs)
+
+
+def varying_axes(keys: Sequence[Hashable], shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The axes along which `keys`, one for each point, differ."""
+    numbers: dict[Hashable, int] = {}
+    grid = np.reshape([numbers.setdefault(key, len(numbers)) for key in keys], shape)
+    return tuple(axis for axis in range(len(shape)) if np.diff(grid, axis=axis).any())
+
+
+def _axis(key: str, values: Any) -> Axis:
+    if isinstance(values, dict):
+        return Axis(key, tuple(values), tuple(values.values()), None)
+    path = split(key)
+    return Axis("_".join(path), _labels(key, values), _changes(path, values), path)
+
+
+def _are_cases(name: str, entries: Table) -> bool:
+    tables = ("ocean", "seabed", "propagation", "source", "receiver", "noise", "detectors")
+    if not all(isinstance(entry, dict) for entry in entries.values()):
+        return False
+    inner = (split(key)[0] for entry in entries.values() for key in entry)
+    return name not in tables or all(key in tables for key in inner)
+
+
+def _changes(path: KeyPath, values: tuple[Any, ...]) -> tuple[Table, ...]:
+    for step in reversed(path):
+        values = tuple({step: value} for value in values)
+    return values
+
+
+def _labels(key: str, values: tuple[Any, ...]) -> tuple[float | str, ...]:
+    if not values:
+        raise InputError(f'sweep."{key}" = []: give at least one value')
+    if not all(type(value) in (int, float) for value in values):
+        values = tuple(v if isinstance(v, str) else json.dumps(v, default=str) for v in values)
+    repeated = [value for value, count in Counter(values).items() if count > 1]
+    if repeated:
+        raise InputError(f'sweep."{key}": {spell(repeated[0])} is given twice')
+    return values
+
+
+def _check(axis: Axis, earlier: Sequence[Axis]) -> None:
+    for path in axis.paths:
+        key = ".".join(path)
+        sets_detectors = path[0] == "detectors" and path[2:] in ((), ("kind",), ("knowledge",))
+        if key in _SHAPE_KEYS or sets_detectors or path[0] == "sweep":
+            hint = f"; write {key} = [...] at the top instead" if key.startswith("snr") else ""
+            raise InputError(f"{key} cannot be swept, because it sets the store's shape{hint}")
+        for other in earlier:
+            if path in other.paths:
+                raise InputError(f"{key} is swept twice, by {other.name} and by {axis.name}")
+    if axis.name in (*_TAKEN_NAMES, *(other.name for other in earlier)):
+        raise InputError(f"sweep.{axis.name}: the store already uses that name; choose another")
+    if not re.fullmatch(r"[^\W_][\w -]*", axis.name):
+        raise InputError(f"sweep.{axis.name}: a dimension's name may hold letters, digits and _")

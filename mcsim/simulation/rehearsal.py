@@ -1,0 +1,46 @@
+"""Trying the user's own detectors on a small batch, before any work."""
+
+from mcsim.audio import Sound
+from mcsim.detectors.base import ScoreError
+from mcsim.detectors.batch import Batch
+from mcsim.detectors.python import PythonDetector
+from mcsim.errors import InputError
+from mcsim.randomness import generator, normal
+from mcsim.scenario import Scenario
+from mcsim.simulation.experiment import Experiment
+from mcsim.simulation.tiles import finite
+from mcsim.simulation.workload import guess_length
+from mcsim.sources import Snaps
+
+_ROWS = 5
+
+
+def rehearse(scenario: Scenario) -> None:
+    """Raise InputError if a user's function fails on noise."""
+    tried = set()
+    for setting in scenario.points:
+        for label, detector in setting.detectors.items():
+            if not isinstance(detector, PythonDetector) or detector in tried:
+                continue
+            tried.add(detector)
+            source, length = setting.source, guess_length(setting)
+            if isinstance(source, Snaps):
+                length = round(source.frame * setting.sample_rate)
+            experiment = Experiment(setting, length)
+            noise = experiment.background.colour(normal(generator(0, "rehearsal"), _ROWS, length))
+            try:
+                finite(
+                    detector.prepare(experiment.briefing(detector))(Batch(Sound(noise.samples)), 1)
+                )
+            except ScoreError as error:
+                if not _may_need_true_length(error, length):
+                    trial = "" if error.row is None else f"trial {error.row} of "
+                    raise InputError(
+                        f"detectors.{label} {error}, on {trial}a test batch of {_ROWS} trials of noise"
+                    ) from error
+
+
+def _may_need_true_length(error: ScoreError, length: int) -> bool:
+    """The window is a guess until propagation. A function written for the true one gets its turn."""
+    signs = (str(length), str(_ROWS * length), "IndexError", "AssertionError")
+    return error.__cause__ is not None and any(sign in str(error) for sign in signs)

@@ -1,0 +1,101 @@
+"""The far tail of a detector's score under Gaussian noise, by subset simulation.
+
+A population of noise windows climbs from one score level to the next. At each, the best eighth
+survive and seed Markov chains that stay above it. P(score > level) is the product of the
+surviving fractions. The chains make preconditioned Crank-Nicolson moves, x' = ρx + √(1 - ρ²)z,
+which leave the noise's law alone in any dimension, so nothing but scores is needed.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mcsim.arrays import Array
+from mcsim.detectors.batch import Batch
+from mcsim.kernels import f32, kernel
+from mcsim.randomness import normal
+from mcsim.simulation.blocks import Point, Prepared
+from mcsim.simulation.tiles import finite
+
+CHAINS, STEPS = 128, 8
+POOLED_RUNS = 80
+"""Independent climbs that a pooled estimate rests on. Their spread gives its error."""
+
+_POINTS_PER_DECADE = 8
+_BEST_ACCEPTANCE = 0.35
+
+
+def tail_grid(min_pfa: float) -> Array:
+    """The false-alarm probabilities at which a run reports its threshold.
+
+    They pass min_pfa, because runs scatter around the pooled curve.
+    """
+    last = int(np.ceil(-np.log10(min_pfa / 100) * _POINTS_PER_DECADE))
+    return 10 ** (-np.arange(1, last + 1) / _POINTS_PER_DECADE)
+
+
+def tail_runs(draws: int) -> int:
+    """Run r is in ocean draw r mod draws, and each draw has at least two."""
+    return draws * max(2, -(-POOLED_RUNS // draws))
+
+
+def evaluations_per_run(min_pfa: float) -> float:
+    return CHAINS * STEPS * max(1, np.log(min_pfa) / np.log(1 / STEPS))
+
+
+def tail_thresholds(point: Point, prepared: Prepared, amplitude: float, run: int) -> Array:
+    """One run's thresholds at `tail_grid`."""
+    experiment = point.experiment
+    assert point.setting.min_pfa
+
+    def score(white: Array) -> Array:
+        return finite(prepared.scorer(Batch(experiment.background.colour(white)), amplitude))
+
+    return climb(score, experiment.length, point.setting.min_pfa, experiment.rng("tail", run))
+
+
+def climb(
+    score: Callable[[Array], Array], length: int, min_pfa: float, rng: np.random.Generator
+) -> Array:
+    """`score` maps standard normal deviates (row, length) to one number per row."""
+    grid = tail_grid(min_pfa)
+    thresholds = np.empty(len(grid))
+    states = normal(rng, STEPS, CHAINS, length)
+    scores = np.array([score(batch) for batch in states])
+    probability, stride = 1.0, 0.8
+    while True:
+        ranked = np.sort(scores, axis=None)[::-1]
+        reached = grid <= probability
+        ranks = grid[reached] / probability * ranked.size - 0.5
+        thresholds[reached] = np.interp(ranks, np.arange(ranked.size), ranked)
+        level = ranked[CHAINS]
+        survivors = np.flatnonzero(scores > level)
+        if probability <= 10 * min_pfa or not len(survivors):
+            return thresholds
+        probability *= len(survivors) / scores.size
+        seeds = np.resize(rng.permutation(survivors), CHAINS)  # ties can leave fewer than CHAINS
+        states[0], scores[0] = states.reshape(-1, length)[seeds], scores.ravel()[seeds]
+        for step in range(1, STEPS):
+            proposals = normal(rng, CHAINS, length)
+            _propose(states[step - 1], proposals, f32(stride))
+            proposed = score(proposals)
+            accepted = proposed > level
+            _choose(accepted, proposals, states[step - 1], states[step])
+            scores[step] = np.where(accepted, proposed, scores[step - 1])
+            stride = min(1.0, stride * np.exp(0.5 * (accepted.mean() - _BEST_ACCEPTANCE)))
+
+
+@kernel
+def _propose(states: Array, innovations: Array, stride: np.float32) -> None:
+    memory = np.sqrt(f32(1) - stride * stride)
+    for chain in range(len(states)):
+        for i in range(states.shape[1]):
+            innovations[chain, i] = memory * states[chain, i] + stride * innovations[chain, i]
+
+
+@kernel
+def _choose(accepted: Array, proposals: Array, states: Array, out: Array) -> None:
+    for chain in range(len(out)):
+        chosen = proposals[chain] if accepted[chain] else states[chain]
+        for i in range(len(chosen)):
+            out[chain, i] = chosen[i]

@@ -1,0 +1,95 @@
+"""What all sources share."""
+
+from abc import abstractmethod
+from typing import Annotated, Literal
+
+import numpy as np
+
+from mcsim.arrays import Array
+from mcsim.ocean import Member, UncertainNumber, Within
+from mcsim.parameters import Part, parameter
+
+MAX_CALL_SAMPLES = 2**22
+
+
+class Source(Part):
+    """Declares a source's parameters. Each subclass has its own literal `kind`."""
+
+    depth: Annotated[UncertainNumber | None, Within(0, 11_000, "m")] = parameter(
+        "Depth below the surface", "m", None
+    )
+    level: Annotated[UncertainNumber | None, Within(0, 300, "dB re 1 µPa")] = parameter(
+        "Source level, rms over the sound at 1 m; replaces snr", "dB re 1 µPa", None
+    )
+
+    @property
+    def position(self) -> UncertainNumber | Literal["seabed"] | None:
+        return self.depth
+
+    @abstractmethod
+    def waveform(self, sample_rate: float) -> Array:
+        """The typical sound at 1 m, at any scale."""
+
+    def check(self, sample_rate: float) -> None:
+        """Raise InputError if the sound cannot be sampled at this rate."""
+
+    def probe(self, sample_rate: float) -> Array | None:
+        """A pulse whose echo gives the channel, if sounds of other shapes will be sent later."""
+        return None
+
+    def spare_samples(self, sample_rate: float) -> int:
+        """How much longer the window must be than the received sound."""
+        return 0
+
+    def sounding_samples(self, sample_rate: float) -> float:
+        """The samples over which `level` is an rms."""
+        return len(self.waveform(sample_rate))
+
+    def drawn_level(self, member: Member) -> float | None:
+        return None if self.level is None else float(member.draw("source.level", self.level))
+
+    def gain(self, member: Member, sample_rate: float) -> float:
+        """Takes `waveform` to µPa at 1 m. Without a level it is 1."""
+        level = self.drawn_level(member)
+        if level is None:
+            return 1.0
+        waveform = self.waveform(sample_rate)
+        return 10 ** (level / 20) / np.sqrt(
+            waveform @ waveform / self.sounding_samples(sample_rate)
+        )
+
+
+class Call(Source):
+    """One sound in each trial's window."""
+
+    arrival_spread: float = parameter(
+        "Each trial's call is late by up to this much, uniformly, in whole samples",
+        "s",
+        0.0,
+        ge=0,
+        le=60,
+    )
+    phase: Literal["known", "random"] = parameter(
+        "Whether each trial's call has a uniformly random phase", default="known"
+    )
+    shapes: int = parameter(
+        "If the call's shape varies, how many shapes the detectors average over",
+        default=100,
+        ge=1,
+        le=2000,
+    )
+
+    @property
+    def shape_varies(self) -> bool:
+        return False
+
+    @property
+    def varies(self) -> bool:
+        return self.shape_varies or self.phase == "random" or self.arrival_spread > 0
+
+    def spare_samples(self, sample_rate: float) -> int:
+        return round(self.arrival_spread * sample_rate)
+
+    def variants(self, rng: np.random.Generator, count: int, sample_rate: float) -> Array:
+        """Calls (count, sample) drawn from the call-to-call variation."""
+        return np.tile(self.waveform(sample_rate), (count, 1))
