@@ -13,13 +13,14 @@ from mcsim.ocean.uncertain import Member, Uncertain, UncertainNumbers, Value, me
 from mcsim.parameters import Count, Part, parameter
 
 DEFAULT_BANK = 200
+MAX_DRAWS = 100_000
 
 
 class Ocean(Part):
     """The sound speed profile, and how many oceans are drawn."""
 
     draws: Count = parameter(
-        "True oceans; must be given if anything is uncertain", default=1, ge=1, le=100_000
+        "True oceans; must be given if anything is uncertain", default=1, ge=1, le=MAX_DRAWS
     )
     bank: Count | None = parameter(
         "Oceans that an uncertain detector averages over; by default draws, at most 200",

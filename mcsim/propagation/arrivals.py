@@ -9,7 +9,10 @@ from scipy import fft
 from mcsim.arrays import Array
 from mcsim.kernels import cos_turns, exp, f32, kernel, sin_turns
 from mcsim.propagation.absorption import thorp
-from mcsim.propagation.channel import Channel, margin_for
+from mcsim.propagation.channel import Channel
+
+# Room on either side for the tails of fractional delays and phase shifts, in samples.
+MARGIN = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,15 +34,15 @@ class Arrivals(Channel):
     def span(self) -> tuple[float, float]:
         return (0.0, 0.0) if self.silent else (float(self.delay.min()), float(self.delay.max()))
 
-    def response(self, frequency: Array, origin: float = 0.0) -> Array:
-        return self._sums(frequency, self.delay - origin, np.zeros(len(self.delay), int), 1)[0]
+    def response(self, frequency: Array) -> Array:
+        return self._sums(frequency, self.delay, np.zeros(len(self.delay), int), 1)[0]
 
     def convolve(self, waveform: Array, sample_rate: float) -> tuple[int, Array]:
         """Arrivals are grouped into stretches about as long as the waveform, and overlap-added.
 
         So a short snap costs a short transform per arrival, however long the channel rings.
         """
-        margin = margin_for(waveform)
+        margin = MARGIN + len(waveform) // 16  # a longer waveform can hold lower frequencies
         reach = len(waveform) + 2 * margin
         position = self.delay * sample_rate
         first = math.floor(position.min())

@@ -1,6 +1,6 @@
 """How alike two solutions are, and refining a solver until they are alike enough."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,8 +10,12 @@ from mcsim.propagation.emission import Probes
 from mcsim.propagation.medium import Medium
 
 CONVERGED = 0.999  # what refinement aims for
+CLOSE = 0.9996  # for one of several errors that must together leave CONVERGED
 TRUSTED = 0.99  # below this, an engine that can be refined no further is refused
 FAINT = 1e-3  # of the free field's amplitude; errors are not measured against less than this
+
+Solve = Callable[[Medium, int], Array]
+"""H (receiver, probe) in an ocean, at a level of refinement."""
 
 
 @dataclass(frozen=True, order=True)
@@ -47,23 +51,47 @@ def compare(medium: Medium, probes: Probes, first: Array, second: Array) -> Chec
 
 
 def refine(
-    media: list[Medium],
-    probes: Probes,
-    solve: Callable[[Medium, int], Array],
-    levels: Sequence[int],
-    target: float = CONVERGED,
+    media: list[Medium], probes: Probes, solve: Solve, levels: int, target: float
 ) -> tuple[int, Check]:
     """The first level that agrees with the next in every ocean; failing that, the last but one."""
-    index, checks = 0, []
+    level, checks = 0, []
     for medium in media:
-        coarse = solve(medium, levels[index])
+        coarse = solve(medium, level)
         while True:
-            fine = solve(medium, levels[index + 1])
+            fine = solve(medium, level + 1)
             check = compare(medium, probes, coarse, fine)
-            if check.agreement >= target or index + 2 == len(levels):
+            if check.agreement >= target or level + 2 == levels:
                 break
-            index, coarse = index + 1, fine
+            level, coarse = level + 1, fine
         checks.append(check)
         if check.agreement < TRUSTED:
             break
-    return levels[index], min(checks)
+    return level, min(checks)
+
+
+def approach(
+    media: list[Medium],
+    probes: Probes,
+    solve: Solve,
+    truth: Callable[[Medium, Probes], Array],
+    levels: int,
+    floor: float,
+) -> tuple[int, Check]:
+    """The first level that agrees with another solver in every ocean, or nearly as well as any.
+
+    It gives up at the first ocean whose agreement stays below `floor`.
+    """
+    level, checks = 0, []
+    for medium in media:
+        exact, tried = truth(medium, probes), {}
+        for candidate in range(level, levels):
+            tried[candidate] = compare(medium, probes, solve(medium, candidate), exact)
+            if tried[candidate].agreement >= CLOSE:
+                break
+        best = max(tried.values()).agreement
+        enough = CLOSE if best >= CLOSE else best - (1 - best) / 4
+        level = min(n for n, check in tried.items() if check.agreement >= enough)
+        checks.append(tried[level])
+        if tried[level].agreement < floor:
+            break
+    return level, min(checks)

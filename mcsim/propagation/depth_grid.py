@@ -28,19 +28,21 @@ class DepthGrid:
     def of(cls, medium: Medium, spacing: float, reach: float) -> Self:
         """The absorber takes waves with vertical scales from `spacing` to `reach`."""
         at_source = float(medium.water_depth(0))
-        spacing = at_source / max(math.ceil(at_source / spacing), 12)
-        elements = np.arange(math.ceil(medium.deepest / spacing) + 1)
+        spacing = at_source / math.ceil(at_source / spacing)
+        elements = np.arange(math.ceil(medium.deepest / spacing) + 2)
         slowness = medium.speed((elements[:, None] + _SAMPLES) * spacing) ** -2
         weights = np.column_stack([1 - _SAMPLES, _SAMPLES]) / (len(_SAMPLES) / 2)
         count = 3 + math.ceil(2 * math.log(max(reach / spacing, 4)))
-        absorber = np.geomspace(2 * spacing, max(reach, 8 * spacing), count) * np.exp(-0.25j * np.pi)
+        absorber = np.geomspace(2 * spacing, max(reach, 8 * spacing), count) * np.exp(
+            -0.25j * np.pi
+        )
         return cls(spacing, slowness @ weights, absorber)
 
     def stencils(self, depths: Array, floors: Array) -> tuple[Array, Array]:
-        """The first of four nodes in the water around each depth, and their cubic weights."""
+        """Four nodes in the water around each depth, and their cubic weights."""
         position = depths / self.spacing
         last = np.floor(floors / self.spacing + 1e-6)
         first = np.maximum(np.minimum(np.floor(position) - 1, last - 3), 0)
         a, b, c, d = position - first - np.arange(4)[:, None]
         weights = np.column_stack([-b * c * d / 6, a * c * d / 2, -a * b * d / 2, a * b * c / 6])
-        return first.astype(int), weights
+        return first.astype(int)[:, None] + np.arange(4), weights

@@ -1,7 +1,8 @@
 """What every propagation engine offers."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from mcsim.ocean import Member, Ocean
 from mcsim.parameters import Part, parameter
@@ -14,9 +15,15 @@ if TYPE_CHECKING:
 Tuning = dict[str, Any]
 """The engine that is used, its converged settings and the correlation that they reached."""
 
+Other = TypeVar("Other", bound="Engine")
+
 
 class SolverError(Exception):
-    """A solver's own words for why it stopped."""
+    """A solver's own words for why it stopped, and its `code` for them."""
+
+    def __init__(self, message: str, code: str = "") -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class Engine(Part):
@@ -27,8 +34,12 @@ class Engine(Part):
         "Volume absorption in the water", default="thorp"
     )
 
-    def default_ocean(self, ocean: Ocean) -> Ocean:
-        """`ocean` with the defaults that this engine implies."""
+    def become(self, other: type[Other]) -> Other:
+        """Another engine, with the same physics."""
+        return other.model_construct(absorption=self.absorption)
+
+    def default_ocean(self, ocean: Ocean, told: Collection[str | None] = ()) -> Ocean:
+        """`ocean` with the defaults that this engine implies, for detectors that are so `told`."""
         return ocean
 
     def check(self, site: "Site", sample_rate: float) -> None:

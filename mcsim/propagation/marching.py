@@ -1,97 +1,135 @@
-"""The inner loop of the parabolic equation: one frequency, marched out in range."""
+"""The inner loop of the parabolic equation: one frequency, marched out in range.
+
+Lengths are in units of 1/k₀. X = mass⁻¹·operator, both tridiagonal and symmetric: column 0 of
+either is the diagonal, and column 1 joins node i to node i + 1. Node 0 is the surface, where the
+pressure is zero.
+"""
 
 import numpy as np
 
 from mcsim.arrays import Array
-from mcsim.kernels import kernel
+from mcsim.kernels import inline, kernel
 from mcsim.propagation.pade import POLES
 
 
 @kernel
 def march(
-    spacing: float,
-    water: Array,
-    absorber: Array,
-    seabed: complex,
-    density: float,
-    poles: Array,
-    residues: Array,
-    floors: Array,
-    stops: Array,
-    source: Array,
-    nodes: Array,
-    solves: Array,
+    geometry: tuple[float, Array, Array],
+    materials: tuple[Array, complex, float],
+    stepping: tuple[Array, Array, Array],
+    receivers: tuple[Array, Array, Array, Array, Array],
+    out: Array,
 ) -> None:
-    """Step the field over the water depth `floors[i]` for each i.
+    """Take one step over each water depth in `floors`.
 
-    Lengths are in units of 1/k₀; `water` (element, 2) and `seabed` are (k/k₀)² − 1. A step i with
-    `stops[i]` ≥ 0 is a side branch: it takes two steps, writes their solves at `nodes[stop]` to
-    `solves[stop]` (node, 2·pole), and leaves the field as it was. `source` is over nodes.
+    The steps `stops` are side branches, which leave the field as it was. Each finishes the way to
+    the receivers between its `bounds`, by weighting the solves of two steps with `finish`.
+    `water` (element, 2) and `seabed` are (k/k₀)² − 1.
     """
-    even = len(water)
-    size = even + len(absorber)
-    # The tridiagonal matrices of X = mass⁻¹·operator. Row i of `*_off` joins nodes i and i + 1.
-    mass, mass_off = np.zeros(size + 1, np.complex128), np.zeros(size + 1, np.complex128)
-    operator, operator_off = np.zeros_like(mass), np.zeros_like(mass)
-    below_mass, below_operator = np.zeros_like(mass), np.zeros_like(mass)
-    field, branch = np.zeros_like(mass), np.zeros_like(mass)
-    weight = np.zeros(size + 1)
-    pivot = np.zeros((size + 1, POLES), np.complex128)  # inverted
-    ratio, solved = np.zeros_like(pivot), np.zeros_like(pivot)
-    floor = -1.0
+    spacing, absorber, floors = geometry
+    water, seabed, density = materials
+    poles, residues, source = stepping
+    stops, bounds, nodes, weights, finish = receivers
+    size = len(water) + len(absorber)
+    mass, operator = np.zeros((size, 3), np.complex128), np.zeros((size, 3), np.complex128)
+    field, branch = np.zeros(size + 1, np.complex128), np.zeros(size + 1, np.complex128)
+    lumped = np.zeros(size)
+    pivot, ratio = np.zeros((size, POLES), np.complex128), np.zeros((size, POLES), np.complex128)
+    solved = np.zeros((size + 1, POLES), np.complex128)
+    floor, stop = -1.0, 0
     for step in range(len(floors)):
         if floors[step] != floor:
-            top = max(int(min(floor, floors[step]) / spacing), 0)
+            top = max(int(min(floor, floors[step]) / spacing), 0)  # above it, nothing changes
             floor = floors[step]
             for i in range(top, size):
-                if i < even:
-                    wet = min(max(floor / spacing - i, 0.0), 1.0)
-                    stretched = wet + (1 - wet) * density
-                    kink = wet / stretched  # the pressure is linear in ∫ρ dz
-                    above, under = wet * spacing, (1 - wet) * spacing / density
-                    stiffness = complex(1 / (spacing * stretched))
-                    m0 = complex(above * (1 - kink / 2) + under * (1 - kink) / 2)
-                    m1 = complex(above * kink / 2 + under * (1 + kink) / 2)
-                    q0 = above * (1 - kink / 2) * water[i, 0] + under * (1 - kink) / 2 * seabed
-                    q1 = above * kink / 2 * water[i, 1] + under * (1 + kink) / 2 * seabed
-                    share = 1 / 12  # Numerov's, of fourth order
-                else:
-                    stiffness = 1 / (absorber[i - even] * density)
-                    m0 = m1 = absorber[i - even] / (2 * density)
-                    q0 = q1 = m0 * seabed
-                    share = 1 / 4
-                mass_off[i], operator_off[i] = share * (m0 + m1), share * (q0 + q1) + stiffness
-                below_mass[i + 1], below_operator[i + 1] = m1 - mass_off[i], q1 - operator_off[i]
-                mass[i] = below_mass[i] + m0 - mass_off[i]
-                operator[i] = below_operator[i] + q0 - operator_off[i]
-                if i == 0:
-                    continue  # the pressure at the surface is zero
-                if i < even:  # energy is conserved: p/√ρ carries over to the new seabed
-                    new = (mass[i] + mass_off[i] + mass_off[i - 1]).real
-                    field[i] = field[i] * np.sqrt(weight[i] / new) if step else source[i] / new
-                    weight[i] = new
-                for j in range(POLES):
-                    up = operator_off[i - 1] - poles[j] * mass_off[i - 1]
-                    d = operator[i] - poles[j] * mass[i] - up * ratio[i - 1, j]
-                    pivot[i, j] = d.conjugate() * (1 / (d.real**2 + d.imag**2))
-                    ratio[i, j] = (operator_off[i] - poles[j] * mass_off[i]) * pivot[i, j]
+                _add_element(i, floor, spacing, absorber, water, seabed, density, mass, operator)
+                if i:
+                    _eliminate(i, poles, mass, operator, pivot, ratio)
+                if 0 < i < len(water):  # energy is conserved if p/√ρ carries over
+                    new = (mass[i - 1, 1] + mass[i, 0] + mass[i, 1]).real
+                    field[i] = field[i] * np.sqrt(lumped[i] / new) if step else source[i] / new
+                    lumped[i] = new
 
-        stop, given = stops[step], field
-        for half in range(1 if stop < 0 else 2):
-            result = field if stop < 0 else branch
-            for i in range(1, size):
-                load = mass_off[i - 1] * given[i - 1] + mass[i] * given[i] + mass_off[i] * given[i + 1]
-                load += 1e-150  # keeps clear of subnormal numbers, which are slow
-                for j in range(POLES):
-                    solved[i, j] = load - ratio[i - 1, j] * solved[i - 1, j]
-            for i in range(size - 1, 0, -1):
-                total = 0j
-                for j in range(POLES):
-                    solved[i, j] = solved[i, j] * pivot[i, j] - ratio[i, j] * solved[i + 1, j]
-                    total += residues[j] * solved[i, j]
-                result[i] = total
-            given = result
-            if stop >= 0:
-                for n in range(nodes.shape[1]):
+        aside = step == stops[stop]
+        result = branch if aside else field
+        for half in range(2 if aside else 1):
+            _step(branch if half else field, residues, mass, pivot, ratio, solved, result)
+            for n in range(bounds[stop], bounds[stop + 1] if aside else 0):
+                total = out[n] if half else 0j
+                for m in range(4):
                     for j in range(POLES):
-                        solves[stop, n, half * POLES + j] = solved[nodes[stop, n], j]
+                        weight = weights[n, m] * finish[stop, half * POLES + j]
+                        total += weight * solved[nodes[n, m], j]
+                out[n] = total
+        stop += aside
+
+
+@inline
+def _add_element(
+    i: int,
+    floor: float,
+    spacing: float,
+    absorber: Array,
+    water: Array,
+    seabed: complex,
+    density: float,
+    mass: Array,
+    operator: Array,
+) -> None:
+    """Fill row i. Column 2 keeps what the element below node i adds to node i + 1."""
+    if i < len(water):
+        wet = min(max(floor / spacing - i, 0.0), 1.0)
+        stretched = wet + (1 - wet) * density
+        kink = wet / stretched  # across the seabed, the pressure is linear in ∫ρ dz
+        above, under = wet * spacing / 2, (1 - wet) * spacing / density / 2
+        m0 = complex(above * (2 - kink) + under * (1 - kink))
+        m1 = complex(above * kink + under * (1 + kink))
+        q0 = above * (2 - kink) * water[i, 0] + under * (1 - kink) * seabed
+        q1 = above * kink * water[i, 1] + under * (1 + kink) * seabed
+        # Numerov's rule has the right wavelength; the midpoint rule has the right impedance.
+        stiffness, share = complex(1 / (spacing * stretched)), wet / 12 + (1 - wet) / 4
+    else:
+        length = absorber[i - len(water)]
+        m0 = m1 = length / (2 * density)
+        q0 = q1 = m0 * seabed
+        stiffness, share = 1 / (length * density), 1 / 4
+    mass[i, 1], operator[i, 1] = share * (m0 + m1), share * (q0 + q1) + stiffness
+    mass[i, 2], operator[i, 2] = m1 - mass[i, 1], q1 - operator[i, 1]
+    mass[i, 0] = mass[i - 1, 2] + m0 - mass[i, 1]
+    operator[i, 0] = operator[i - 1, 2] + q0 - operator[i, 1]
+
+
+@inline
+def _eliminate(
+    i: int, poles: Array, mass: Array, operator: Array, pivot: Array, ratio: Array
+) -> None:
+    """Row i of the LDLᵀ factors of operator − pole·mass; `pivot` is 1/D."""
+    for j in range(POLES):
+        above = operator[i - 1, 1] - poles[j] * mass[i - 1, 1]
+        d = operator[i, 0] - poles[j] * mass[i, 0] - above * ratio[i - 1, j]
+        pivot[i, j] = d.conjugate() * (1 / (d.real**2 + d.imag**2))
+        ratio[i, j] = (operator[i, 1] - poles[j] * mass[i, 1]) * pivot[i, j]
+
+
+@inline
+def _step(
+    field: Array,
+    residues: Array,
+    mass: Array,
+    pivot: Array,
+    ratio: Array,
+    solved: Array,
+    out: Array,
+) -> None:
+    """solved = field / (X − pole) for each pole, and out = Σ residue·solved."""
+    for i in range(1, len(mass)):
+        load = mass[i - 1, 1] * field[i - 1] + mass[i, 0] * field[i] + mass[i, 1] * field[i + 1]
+        load += 1e-150 + 1e-150j  # subnormal numbers are slow
+        for j in range(POLES):
+            solved[i, j] = load - ratio[i - 1, j] * solved[i - 1, j]
+    for i in range(len(mass) - 1, 0, -1):
+        total = 0j
+        for j in range(POLES):
+            solved[i, j] = solved[i, j] * pivot[i, j] - ratio[i, j] * solved[i + 1, j]
+            total += residues[j] * solved[i, j]
+        out[i] = total

@@ -12,8 +12,8 @@ from mcsim.errors import InputError
 from mcsim.ocean import Member
 from mcsim.propagation.arrivals import Arrivals
 from mcsim.propagation.channel import Channel
-from mcsim.propagation.convergence import TRUSTED, Check, refine
-from mcsim.propagation.emission import Emission
+from mcsim.propagation.convergence import CONVERGED, TRUSTED, Check, Solve, refine
+from mcsim.propagation.emission import Emission, Probes
 from mcsim.propagation.engine import Engine, Tuning
 from mcsim.propagation.medium import Medium
 
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 BEAMS_PER_DEGREE = 20
 STEPS_PER_DEPTH = 16
-MAX_LEVEL = 5
-MAX_SECONDS = 20  # for one run
+LEVELS = 6
+MAX_SECONDS = 10  # for one run
 SECONDS_PER_STEP = 1.5e-7
 
 
@@ -60,20 +60,28 @@ class RayEngine(Engine):
         """One run for all receivers. Arrivals that `frequency` cannot tell apart may be merged."""
 
     def tune(self, site: "Site", emission: Emission, seed: int) -> Tuning:
-        media = site.test_media(seed)
-        probes = emission.probes(128)
+        media, probes = site.test_media(seed), emission.probes(128)
+        levels = max(2, affordable_levels(media[0], MAX_SECONDS))
+        level, check = refine(media, probes, self.solver(emission, probes), levels, CONVERGED)
+        if check.agreement < TRUSTED:
+            raise InputError(
+                f"propagation.engine = {self.engine!r}: the rays do not converge. With "
+                f"{Fan.of(media[0], level).beams} beams and twice as many, {check}. Shorten the "
+                'range, or try engine = "parabolic".'
+            )
+        return self.tuning(media[0], level, check)
 
+    def tuning(self, medium: Medium, level: int, check: Check) -> Tuning:
+        fan = Fan.of(medium, level)
+        settings = {"level": level, "beams": fan.beams, "step": round(fan.step, 3)}
+        return {"engine": self.engine, **settings, "correlation": check.rounded}
+
+    def solver(self, emission: Emission, probes: Probes) -> Solve:
         def solve(medium: Medium, level: int) -> Array:
             channels = self.arrivals(medium, emission, level)
             return np.array([channel.response(probes.frequency) for channel in channels])
 
-        affordable = [n for n in range(MAX_LEVEL) if _seconds(media[0], n + 1) < MAX_SECONDS]
-        level, check = refine(media, probes, solve, range(max(affordable, default=0) + 2))
-        if check.agreement < TRUSTED:
-            raise InputError(self._refusal(check, Fan.of(media[0], level)))
-        fan = Fan.of(media[0], level)
-        settings = {"level": level, "beams": fan.beams, "step": round(fan.step, 3)}
-        return {"engine": self.engine, **settings, "correlation": check.rounded}
+        return solve
 
     def channels(
         self, site: "Site", member: Member, emission: Emission, tuning: Tuning
@@ -81,7 +89,7 @@ class RayEngine(Engine):
         return list(self.arrivals(site.medium(member), emission, tuning["level"]))
 
     def cost(self, site: "Site", emission: Emission) -> float:
-        return _seconds(site.medium(Member(0, "mean")), 1)
+        return _seconds(site.medium(Member(0, "mean")), 0)
 
     def arrivals(self, medium: Medium, emission: Emission, level: int) -> list[Arrivals]:
         fan = Fan.of(medium, level)
@@ -98,12 +106,10 @@ class RayEngine(Engine):
             channels.append(Arrivals(amplitude, delay, delay * mean_speed))
         return channels
 
-    def _refusal(self, check: Check, fan: Fan) -> str:
-        return (
-            f"propagation.engine = {self.engine!r}: the rays do not converge. With {fan.beams} "
-            f"beams and twice as many, {check}. Shorten the range"
-            ', or try engine = "parabolic".'
-        )
+
+def affordable_levels(medium: Medium, seconds: float) -> int:
+    """How many levels each take less than so long."""
+    return sum(_seconds(medium, level) < seconds for level in range(LEVELS))
 
 
 def _clear_of_boundaries(medium: Medium, fan: Fan) -> Medium:

@@ -35,7 +35,10 @@ class Site:
 
     def tune(self, emission: Emission, seed: int) -> Tuning:
         """The convergence check, on the mean ocean and extreme ones."""
-        return self.engine.tune(self, emission, seed)
+        try:
+            return self.engine.tune(self, emission, seed)
+        except SolverError as error:
+            raise RunError(f"Propagation failed in its convergence check. {error}") from None
 
     def channels(self, member: Member, emission: Emission, tuning: Tuning) -> list[Channel]:
         """The channel to each receiver in one ocean."""
@@ -47,6 +50,11 @@ class Site:
     def cost(self, emission: Emission) -> float:
         """Rough CPU seconds for one ocean. Runs no solver."""
         return self.engine.cost(self, emission)
+
+    @property
+    def flat(self) -> bool:
+        depth = self._seabed.depth
+        return not isinstance(depth, tuple) or len({point[1] for point in depth}) == 1
 
     @property
     def profile_depths(self) -> Array | None:
@@ -79,7 +87,7 @@ class Site:
         )
 
     def test_media(self, seed: int) -> list[Medium]:
-        """The oceans that convergence is checked on: the mean first, then the extremes."""
+        """The oceans that convergence is checked on: the mean, then the extremes."""
         extreme = [Member(seed, "high"), Member(seed, "low")] if self._uncertain else []
         return [self.medium(member) for member in [Member(seed, "mean"), *extreme]]
 

@@ -30,4 +30,4 @@ def run(model: Literal["bellhop", "kraken"], case: dict[str, Any]) -> Any:
     try:
         return getattr(pelagic, model).Case.from_dict({"pelagic": 2, "model": model} | case).run()
     except pelagic.PelagicError as error:
-        raise SolverError(f"{model.upper()} said: {error}") from None
+        raise SolverError(f"{model.upper()} said: {error}", error.code) from None

@@ -60,7 +60,10 @@ def _integrate(medium, frequency, layer):
                 gamma = np.sqrt(k**2 - (omega / medium.speed(middle)) ** 2)
                 grow = np.exp(gamma * step)
                 cosh, sinh = (grow + 1 / grow) / 2, (grow - 1 / grow) / 2
-                value, slope = value * cosh + slope * sinh / gamma, value * gamma * sinh + slope * cosh
+                value, slope = (
+                    value * cosh + slope * sinh / gamma,
+                    value * gamma * sinh + slope * cosh,
+                )
                 size = abs(value) + abs(slope)
                 value, slope, scale = value / size, slope / size, scale + np.log(size)
             if z in wanted:
@@ -94,7 +97,9 @@ def wedge(medium, frequency):
         k = 2 * np.pi * f / medium.profile[0, 1]
         row = []
         for z, r in zip(medium.depths, medium.ranges, strict=True):
-            angle = np.linspace(-np.pi / 2, np.pi / 2, int(3 * k * (r + 2 * abs(apex))) + 2000)[1:-1]
+            angle = np.linspace(-np.pi / 2, np.pi / 2, int(3 * k * (r + 2 * abs(apex))) + 2000)[
+                1:-1
+            ]
             total = 0
             for first_is_seabed in (True, False):
                 # With the apex as origin, a reflection only turns a plane wave and scales it.
@@ -110,7 +115,10 @@ def wedge(medium, frequency):
                         grazing = heading + tilt
                         # Waves that never meet the seabed add nothing; fade them out.
                         fade = np.exp(-((np.minimum(grazing + 0.1, 0) / 0.1) ** 4))
-                        gain, heading = gain * fade * reflection(medium, grazing), -heading - 2 * tilt
+                        gain, heading = (
+                            gain * fade * reflection(medium, grazing),
+                            -heading - 2 * tilt,
+                        )
                     else:
                         gain, heading = -gain, -heading
                     seabed = not seabed

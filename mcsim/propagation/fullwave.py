@@ -1,0 +1,143 @@
+"""What the full-wave engines share: a broadband channel from one solution per frequency."""
+
+import math
+from abc import abstractmethod
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import fft
+
+from mcsim.arrays import Array
+from mcsim.errors import InputError
+from mcsim.ocean import Member
+from mcsim.propagation.channel import Channel
+from mcsim.propagation.convergence import CLOSE, Check, compare
+from mcsim.propagation.emission import Emission, Probes
+from mcsim.propagation.engine import Engine, Tuning
+from mcsim.propagation.impulse import Spectrum, Table
+from mcsim.propagation.medium import Medium
+
+if TYPE_CHECKING:
+    from mcsim.propagation.site import Site
+
+PROBES = 16
+TAPER = 6  # bins over which H fades out beyond each edge of the band
+LEAD = 0.25  # the share of the period that comes before the direct arrival
+MAX_SECONDS = 300  # for one ocean
+
+
+class FullWave(Engine):
+    """An engine that solves the wave equation across the band of the source."""
+
+    @abstractmethod
+    def solve(self, medium: Medium, frequency: Array, level: int) -> Array:
+        """H (receiver, frequency), at increasing, positive frequencies."""
+
+    @abstractmethod
+    def settle(self, media: list[Medium], probes: Probes) -> tuple[int, Check]:
+        """The level at which `solve` can be trusted in these oceans, or an InputError."""
+
+    @abstractmethod
+    def seconds(self, medium: Medium, frequency: Array, level: int) -> float:
+        """Rough CPU time of `solve`."""
+
+    def tune(self, site: "Site", emission: Emission, seed: int) -> Tuning:
+        media, probes = site.test_media(seed), emission.probes(PROBES)
+        self._refuse_if_slow(self.cost(site, emission))
+        level, check = self.settle(media, probes)
+        tuning: Tuning = {"engine": self.engine, "level": level}
+        if not emission.frequencies:
+            period, sampled = self._period(media, emission, probes, level)
+            check = min(check, sampled)
+            tuning |= {
+                "period": period,
+                "band": [round(edge, 1) for edge in emission.band],
+                "frequency_step": round(emission.sample_rate / period, 4),
+            }
+        return tuning | {"correlation": check.rounded}
+
+    def channels(
+        self, site: "Site", member: Member, emission: Emission, tuning: Tuning
+    ) -> list[Channel]:
+        medium = site.medium(member)
+        if not emission.frequencies:
+            return self._spectra(medium, emission, tuning["period"], tuning["level"])
+        frequency = np.unique(emission.frequencies)
+        return [Table(frequency, row) for row in self.at(medium, frequency, tuning["level"])]
+
+    def cost(self, site: "Site", emission: Emission) -> float:
+        medium = site.medium(Member(0, "mean"))
+        if emission.frequencies:
+            return self.seconds(medium, np.unique(emission.frequencies), 1)
+        return self.broadband_seconds(medium, emission)
+
+    def broadband_seconds(self, medium: Medium, emission: Emission, level: int = 1) -> float:
+        low, high = emission.band
+        ringing = (0.04 * medium.ranges.max() + 4 * medium.deepest) / medium.slowest
+        count = (high - low) * ringing + 2 * TAPER
+        return self.seconds(medium, np.linspace(low, high, 16), level) * count / 16
+
+    def at(self, medium: Medium, frequency: Array, level: int) -> Array:
+        """As `solve`, for frequencies in any order. Nothing propagates at 0 Hz."""
+        distinct, place = np.unique(frequency, return_inverse=True)
+        field = np.zeros((len(medium.ranges), len(distinct)), complex)
+        if (positive := distinct > 0).any():
+            field[:, positive] = self.solve(medium, distinct[positive], level)
+        return field[:, place]
+
+    def _spectra(
+        self, medium: Medium, emission: Emission, period: int, level: int
+    ) -> list[Channel]:
+        rate = emission.sample_rate
+        bins, taper = _bins(emission, period)
+        field = self.at(medium, bins * rate / period, level) * taper
+        starts = np.floor(medium.distances / medium.mean_speed * rate - LEAD * period)
+        return [
+            Spectrum(int(start), period, rate, bins, row)
+            for start, row in zip(starts, field, strict=True)
+        ]
+
+    def _period(
+        self, media: list[Medium], emission: Emission, probes: Probes, level: int
+    ) -> tuple[int, Check]:
+        """Lengthen the period until the frequencies between its bins come out right."""
+        low, high = emission.band
+        mean, rate = media[0], emission.sample_rate
+        shortest = (0.02 * mean.ranges.max() + 2 * mean.deepest) / mean.slowest
+        period = fft.next_fast_len(math.ceil(rate * max(shortest, 8 / (high - low))), real=True)
+        checks = []
+        for medium in media:
+            exact = self.at(medium, probes.frequency, level)
+            while True:
+                bins, _ = _bins(emission, period)
+                self._refuse_if_slow(self.seconds(medium, bins * rate / period, level))
+                spectra = self._spectra(medium, emission, period, level)
+                sampled = np.array([spectrum.response(probes.frequency) for spectrum in spectra])
+                check = compare(medium, probes, sampled, exact)
+                if check.agreement >= CLOSE:
+                    break
+                if period > rate * (64 * shortest + 64 / (high - low)):
+                    raise InputError(
+                        f"propagation.engine = {self.engine!r}: the channel still rings after "
+                        f"{period / rate:.0f} s ({check}). Give seabed.attenuation a larger value."
+                    )
+                growth = 2 if check.agreement < 0.98 else 1.4
+                period = fft.next_fast_len(math.ceil(growth * period), real=True)
+            checks.append(check)
+        return period, min(checks)
+
+    def _refuse_if_slow(self, seconds: float) -> None:
+        if seconds > MAX_SECONDS:
+            raise InputError(
+                f"propagation.engine = {self.engine!r} would take about {seconds:.0f} s for each "
+                f"ocean, over the limit of {MAX_SECONDS} s: the water is too many wavelengths deep "
+                'or long. Leave the engine out, or use "bellhop".'
+            )
+
+
+def _bins(emission: Emission, period: int) -> tuple[Array, Array]:
+    """The bins to solve at, and the taper that keeps the band's edges from ringing."""
+    low, high = np.multiply(emission.band, period / emission.sample_rate)
+    bins = np.arange(max(math.ceil(low) - TAPER, 0), min(int(high) + TAPER, period // 2) + 1)
+    beyond = np.maximum(np.maximum(low - bins, bins - high), 0)
+    return bins, np.cos(np.pi / 2 * beyond / (TAPER + 1)) ** 2

@@ -1,0 +1,114 @@
+"""Impulse responses from sea trials or another model."""
+
+import io
+from collections.abc import Collection
+from functools import lru_cache
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from pydantic import field_validator
+
+from mcsim.arrays import Array
+from mcsim.errors import InputError
+from mcsim.ocean import Member, Ocean
+from mcsim.ocean.water import DEFAULT_BANK, MAX_DRAWS
+from mcsim.parameters import InputFile, parameter
+from mcsim.propagation.channel import Channel
+from mcsim.propagation.emission import Emission
+from mcsim.propagation.engine import Engine, Tuning
+from mcsim.propagation.impulse import Impulse
+
+if TYPE_CHECKING:
+    from mcsim.propagation.site import Site
+
+
+class Measured(Engine):
+    """One impulse response per ocean, starting at time 0, at the scenario's sample rate.
+
+    The first `draws` rows are the true oceans. With fresh truth the bank is the rows after them.
+    """
+
+    engine: Literal["measured"] = parameter("Impulse responses from a file", default="measured")
+    file: InputFile = parameter("A .npy array (row, sample), relative to the pressure at 1 m")
+
+    @field_validator("file")
+    @classmethod
+    def _readable(cls, file: InputFile) -> InputFile:
+        _responses(file)
+        return file
+
+    def default_ocean(self, ocean: Ocean, told: Collection[str | None] = ()) -> Ocean:
+        """Every row is a true ocean, unless a detector must learn from others: then half are."""
+        rows = len(_responses(self.file))
+        learns = ocean.truth == "fresh" and not {"uncertain", "mean"}.isdisjoint(told)
+        draws = ocean.draws
+        if "draws" not in ocean.model_fields_set:
+            held = ocean.bank or learns * min(rows // 2, DEFAULT_BANK)
+            draws = min(max(rows - held * (ocean.truth == "fresh"), 1), MAX_DRAWS)
+        if ocean.truth == "bank":
+            ocean = ocean.model_copy(update={"draws": draws})
+            needed, why = ocean.bank_size, f"a bank of {ocean.bank_size}"
+        else:
+            bank = ocean.bank or min(max(rows - draws, 0), DEFAULT_BANK) or None
+            ocean = ocean.model_copy(update={"draws": draws, "bank": bank})
+            needed, why = draws + (bank or learns), f"ocean.draws = {draws}"
+            why += " and a bank of other rows" if needed > draws else ""
+        if needed > rows:
+            raise InputError(
+                f"propagation.file = {self.file.name!r} has {rows} rows, too few for {why}. Lower "
+                'ocean.draws, or set ocean.truth = "bank" to let detectors learn from true oceans.'
+            )
+        return ocean
+
+    def check(self, site: "Site", sample_rate: float) -> None:
+        if len(site.receivers) > 1:
+            raise InputError(
+                "propagation.engine = 'measured' has one receiver, whose position is in its "
+                "responses, so receiver cannot be swept. Sweep propagation.file instead."
+            )
+
+    def tune(self, site: "Site", emission: Emission, seed: int) -> Tuning:
+        return {"engine": self.engine}
+
+    def channels(
+        self, site: "Site", member: Member, emission: Emission, tuning: Tuning
+    ) -> list[Channel]:
+        rows, ocean = _responses(self.file), site.ocean
+        bank = rows[0 if ocean.truth == "bank" else ocean.draws :][: ocean.bank_size]
+        if member.role == "mean":
+            samples = _typical(bank if len(bank) else rows)
+        elif member.role == "draw":
+            samples = rows[member.index]
+        else:
+            if member.index >= len(bank):
+                self.default_ocean(ocean, ["uncertain"])
+            samples = bank[member.index]
+        first = int(np.argmax(samples != 0))
+        channel = Impulse(first, np.trim_zeros(samples).astype(float), emission.sample_rate)
+        return [channel] * len(site.receivers)
+
+    def cost(self, site: "Site", emission: Emission) -> float:
+        return 1e-4 + 1e-8 * _responses(self.file).shape[1]
+
+
+def _typical(rows: Array) -> Array:
+    """The mean response, raised to the mean energy, which averaging rows out of step would lose."""
+    mean = rows.mean(axis=0, dtype=float)
+    energy = np.einsum("rs,rs", rows, rows, dtype=float) / len(rows)
+    return mean * np.sqrt(energy / (mean @ mean)) if mean.any() else rows[0]
+
+
+@lru_cache(maxsize=8)
+def _responses(file: InputFile) -> Array:
+    try:
+        rows = np.lib.format.read_array(io.BytesIO(file.content), allow_pickle=False)
+    except ValueError as error:
+        raise ValueError(f"is not an array of numbers written by numpy.save ({error})") from None
+    if rows.dtype.kind not in "fiu":
+        raise ValueError(f"holds {rows.dtype} values; give real impulse responses, not baseband")
+    if rows.ndim not in (1, 2) or not rows.size:
+        raise ValueError(f"has the shape {rows.shape}; give one row of samples per ocean")
+    rows = np.atleast_2d(rows)
+    if not (finite := np.isfinite(rows).all(axis=1)).all():
+        raise ValueError(f"row {finite.argmin()} holds NaN or infinity; pad short rows with zeros")
+    return rows
