@@ -41,10 +41,7 @@ class Reader:
             raise InputError(f"{name} cannot be read as WAV, FLAC or AIFF: {cause}.") from None
         self._file = file
         self.sample_rate, self.channels = float(file.samplerate), file.channels
-        if not 1 <= channel <= file.channels:
-            raise InputError(
-                f"{name} has no channel {channel}: it has {file.channels}, counted from 1."
-            )
+        check_channel(channel, self.channels, name)
 
     def blocks(self, size: int = BLOCK) -> Iterator[Array]:
         """Float32 samples, full scale 1."""
@@ -58,6 +55,11 @@ class Reader:
         if not self.samples_read:
             raise InputError(f"{self.name} holds no audio: 0 s were read.")
 
+    def stretch(self, start: float, seconds: float) -> Array:
+        """The samples from `start` on, as many as there are."""
+        self._file.seek(round(start * self.sample_rate))
+        return self._read(round(seconds * self.sample_rate))[0]
+
     @property
     def cut_short(self) -> bool:
         return self.samples_read < self._promised
@@ -68,7 +70,9 @@ class Reader:
         if self.cut_short:
             return f"{self.name} is cut short: read {read:g} s of the {promised:g} s in its header."
         if self._file.format == "RAW":
-            return f"{self.name} has a wrong header, which says {promised:g} s: read all {read:g} s."
+            return (
+                f"{self.name} has a wrong header, which says {promised:g} s: read all {read:g} s."
+            )
         return ""
 
     def _read(self, size: int) -> tuple[Array, bool]:
@@ -104,6 +108,11 @@ def open_audio(source: Path | InputFile, channel: int = 1) -> Iterator[Reader]:
         except OSError as error:
             raise InputError(f"cannot read {source}: {error.strerror}.") from None
         yield Reader(stream, str(source), channel, stack)
+
+
+def check_channel(channel: int, channels: int, name: str) -> None:
+    if channel not in range(1, channels + 1):
+        raise InputError(f"{name} has no channel {channel!r}: it has {channels}, counted from 1.")
 
 
 def check_finite(block: Array, name: str, sample_rate: float, start: int) -> None:

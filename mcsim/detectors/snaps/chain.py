@@ -37,6 +37,7 @@ class Chain:
 
 
 class SnapDetector(FrameDetector):
+    kind: str
     threshold: ClassVar[float]
     """The score above which a frame of a recording holds an event, unless the user gives one."""
     unit: ClassVar[str]
@@ -52,6 +53,9 @@ class SnapDetector(FrameDetector):
                 f"not {sample_rate:g} Hz.{reason}"
             )
 
+    def shortest_window(self, sample_rate: float) -> int:
+        return self.frame_length(sample_rate)
+
     def open(self, sample_rate: float) -> Chain:
         self.check(sample_rate)
         return Chain(self.stages(sample_rate))
@@ -60,7 +64,8 @@ class SnapDetector(FrameDetector):
         def output(batch: Batch, stages: tuple[Stage, ...]) -> Any:
             if not stages:
                 return batch.audio[0]
-            return batch.shared(stages, lambda _: stages[-1].start()(output(batch, stages[:-1])))
+            step = stages[-1].start
+            return batch.shared((Chain, stages), lambda _: step()(output(batch, stages[:-1])))
 
         chain = self.stages(briefing.sample_rate)
         return lambda batch, _: output(batch, chain)

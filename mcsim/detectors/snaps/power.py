@@ -58,7 +58,7 @@ class Level:
 
 @dataclass(frozen=True)
 class Cfar:
-    """For `settling` frames after the start or a dropout, the noise is at least the frame's floor."""
+    """For `settling` frames after the start or a gap, the noise is at least the frame's floor."""
 
     cells: int
     guard: int

@@ -24,7 +24,7 @@ from mcsim.detectors.snaps.screen import PARTS, Screen, Screened
 from mcsim.kernels import exp, f32, log, reduction
 
 TAPS = 32
-CELL_RATE = 35.000  # Hz at most; z² is summed in cells, and t₀ moves by one
+CELL_RATE = 40_000  # Hz at most; z² is summed in cells, and t₀ moves by one
 DECAYS = (7e-5, 4e-4, 1.6e-3)  # s
 VIEW_ODDS, DECAY_ODDS = (0.65, 0.25, 0.1), (0.45, 0.45, 0.1)
 SPECTRUM_MEMORY, LEVEL_MEMORY = 0.3, 0.06  # s
@@ -101,14 +101,14 @@ def _views(
         for lag in range(1, TAPS):
             spread += 2 * (dot(taps[lag:], taps) / gain) ** 2
         freedom[m, 0], freedom[m, 1] = cell, cell / spread
-        white, out, n = once[TAPS:], power[m], np.uint64(0)
+        white, out, at = once[TAPS:], power[m], np.uint64(0)
         for j in range(cells):
             plain = quiet = low = 0.0
             for _ in range(cell):
-                plain += white[n] * white[n]
-                quiet += twice[n] * twice[n]
-                low += white[n]
-                n += np.uint64(1)
+                plain += white[at] * white[at]
+                quiet += twice[at] * twice[at]
+                low += white[at]
+                at += np.uint64(1)
             out[0, j], out[1, j], out[2, j] = plain, quiet / gain, low * low
     return power, freedom
 

@@ -38,7 +38,7 @@ class Bank(NamedTuple):
 
 @cache
 def bank() -> Bank:
-    """Straight, scooped, S-shaped and flattening rises of 40-170 Hz; most like 100-200 in 0.85 s."""
+    """Straight, scooped, S-shaped and flattening rises, most like 100 to 200 Hz in 0.85 s."""
     odds: dict[tuple[int, ...], float] = defaultdict(float)
     for links in range(FEWEST_LINKS, MOST_LINKS + 1):
         u = np.linspace(0, 1, links + 1)

@@ -20,6 +20,9 @@ STRETCH = 128  # frames that share a noise spectrum: 4 s
 MARGIN = REACH + 3  # frames at each end of a stretch, scored as part of its neighbour
 _ROWS = 32  # scored at a time, so that their spectrograms stay in the cache
 
+Steps = tuple[Array, Array, Array]
+"""For calls centred on each time step: score, likely duration, and whether sound is there."""
+
 
 class Upcall(Detector):
     """Follows rising contours through a spectrogram that is whitened by the audio's own noise."""
@@ -54,18 +57,19 @@ class Upcall(Detector):
             noise, signal = batch.linear(slowed)
             audio = noise if signal is None else np.add(noise, signal, dtype=np.float32)
             groups = (audio[start : start + _ROWS] for start in range(0, len(audio), _ROWS))
-            peaks = ([scores.max(axis=1) for scores, _ in _track([rows])] for rows in groups)
+            peaks = ([scores.max(axis=1) for scores, _, _ in _track([rows])] for rows in groups)
             return np.concatenate([np.max(peak, axis=0) for peak in peaks])
 
         return score
 
-    def track(self, blocks: Iterable[Array], sample_rate: float) -> Iterator[tuple[Array, Array]]:
-        """Scores, and durations in seconds, of calls centred on each time step of a recording."""
-        for scores, durations in _track(b[None] for b in resample(blocks, sample_rate, RATE)):
-            yield scores[0], durations[0]
+    def track(self, blocks: Iterable[Array], sample_rate: float) -> Iterator[Steps]:
+        """Follow one recording. The steps do not depend on how it is cut into blocks."""
+        rows = (block[None] for block in resample(blocks, sample_rate, RATE))
+        for scores, durations, heard in _track(rows):
+            yield scores[0], durations[0], heard[0]
 
 
-def _track(blocks: Iterable[Array]) -> Iterator[tuple[Array, Array]]:
+def _track(blocks: Iterable[Array]) -> Iterator[Steps]:
     """Cut (row, sample) into overlapping stretches, the last of which ends with the audio."""
     size, advance = (STRETCH - 1) * HOP + WINDOW, STRETCH - 2 * MARGIN
     held, start, scored = None, 0, 0  # frames of `held`: the next stretch, the first not scored
@@ -73,9 +77,14 @@ def _track(blocks: Iterable[Array]) -> Iterator[tuple[Array, Array]]:
         held = block if held is None else np.concatenate([held, block], axis=1)
         while held.shape[1] >= start * HOP + size + HOP:
             held, scored = held[:, start * HOP :], scored - start
-            yield follow(evidence(held[:, :size]), scored, STRETCH - MARGIN)
+            yield _steps(held[:, :size], scored, STRETCH - MARGIN)
             start, scored = advance, STRETCH - MARGIN
     if held is not None and held.shape[1] >= SHORTEST * RATE - 1:
         frames = (held.shape[1] - WINDOW) // HOP + 1
         start = max(frames - STRETCH, 0)
-        yield follow(evidence(held[:, start * HOP :]), scored - start, frames - start)
+        yield _steps(held[:, start * HOP :], scored - start, frames - start)
+
+
+def _steps(stretch: Array, first: int, last: int) -> Steps:
+    cells, heard = evidence(stretch)
+    return *follow(cells, first, last), heard[:, first:last:STRIDE]

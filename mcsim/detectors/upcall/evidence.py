@@ -22,8 +22,9 @@ _BROAD, _NEAR = 25, 13  # bins on each side: 100 and 50 Hz
 _STEADY, _BRIEF = 10, 4  # frames on each side: 0.3 and 0.13 s
 
 
-def evidence(audio: Array) -> Array:
-    """Float32 (row, frame, bin), about zero in noise, from (row, sample) at RATE."""
+def evidence(audio: Array) -> tuple[Array, Array]:
+    """From (row, sample) at RATE: float32 (row, frame, bin), about zero in noise, and which
+    frames are not digital silence."""
     audio = audio - audio.mean(axis=1, keepdims=True)
     audio /= np.maximum(np.abs(audio).max(axis=1, keepdims=True), np.float32(1e-37))
     frames = sliding_window_view(audio, WINDOW, axis=1)[:, ::HOP]
@@ -47,7 +48,7 @@ def evidence(audio: Array) -> Array:
     # A moan is too brief for the median, but it stays in its bins; a rumble is wide.
     cells -= np.float32(0.9) * np.maximum(_over_frames(cells, _STEADY), 0)
     cells -= np.float32(0.9) * np.maximum(_over_bins(cells, _NEAR), 0)
-    return cells
+    return cells, heard
 
 
 def _noise(power: Array, heard: Array) -> Array:

@@ -1,0 +1,43 @@
+"""Many recordings, through Dask."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from distributed import as_completed
+
+from mcsim.arrays import Array
+from mcsim.execution import connect
+
+if TYPE_CHECKING:
+    from mcsim.recordings.survey import Finding, Search
+
+Jobs = Sequence[tuple[Path, Array | None]]
+
+
+def spread(
+    search: "Search", groups: Sequence[Jobs], where: dict[str, Any], advance: Callable[[int], None]
+) -> list["Finding"]:
+    """One task per group. Workers open the files themselves, by absolute path."""
+    done = {}
+    with connect(**where) as client:
+        futures = {
+            client.submit(_search_from, search, Path.cwd(), group, pure=False): index
+            for index, group in enumerate(groups)
+        }
+        for future in as_completed(futures, loop=client.loop):
+            index = futures.pop(future)
+            try:
+                done[index] = future.result()
+            except Exception as error:  # such as a worker that died on one file
+                done[index] = [search.failure(path, error) for path, _ in groups[index]]
+            advance(len(done[index]))
+    return [finding for index in sorted(done) for finding in done[index]]
+
+
+def _search_from(search: "Search", folder: Path, jobs: Jobs) -> list["Finding"]:
+    if folder == Path.cwd():
+        return search.in_each(jobs)
+    findings = search.in_each([(folder / path, labels) for path, labels in jobs])
+    return [replace(found, name=str(path)) for found, (path, _) in zip(findings, jobs, strict=True)]

@@ -1,0 +1,125 @@
+"""Writing events for Raven, Audacity or a spreadsheet."""
+
+import csv
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+from mcsim.detectors.upcall import Upcall
+from mcsim.errors import InputError, suggest
+from mcsim.recordings.inputs import SUFFIXES, Scanner
+from mcsim.recordings.survey import Finding, Search
+
+_SNAP_LOW = 2000.0  # Hz; below it a snap is seldom the loudest thing
+_RAVEN = (
+    "Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)",
+    "High Freq (Hz)", "Begin File", "Begin Path", "File Offset (s)", "Score", "Annotation",
+)  # fmt: skip
+
+
+def write_raven(stream: TextIO, findings: Sequence[Finding], search: Search) -> None:
+    """'Begin Time' runs on from file to file, as when Raven opens them as one sequence."""
+    writer = csv.writer(stream, delimiter="\t", lineterminator="\n")
+    writer.writerow(_RAVEN)
+    selection, elapsed, kind = 0, 0.0, search.detector.kind
+    for finding in findings:
+        path = Path(finding.name).absolute()
+        about = *_band(search.detector, finding.sample_rate), _inert(path.name), path
+        for _, begin, end, score in finding.events.tolist():
+            selection += 1
+            times = f"{elapsed + begin:.6f}", f"{elapsed + end:.6f}"
+            view = selection, "Spectrogram 1", search.channel or 1
+            writer.writerow((*view, *times, *about, f"{begin:.6f}", f"{score:.6g}", kind))
+        elapsed += finding.seconds
+
+
+def write_audacity(stream: TextIO, findings: Sequence[Finding], search: Search) -> None:
+    for finding in findings:
+        for _, begin, end, score in finding.events.tolist():
+            stream.write(f"{begin:.6f}\t{end:.6f}\t{search.detector.kind} {score:.4g}\n")
+
+
+def write_csv(stream: TextIO, findings: Sequence[Finding], search: Search) -> None:
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(("file", "time", "begin", "end", "score"))
+    for finding in findings:
+        name = _inert(finding.name)
+        writer.writerows(
+            (name, f"{time:.6f}", f"{begin:.6f}", f"{end:.6f}", f"{score:.6g}")
+            for time, begin, end, score in finding.events.tolist()
+        )
+
+
+Writer = Callable[[TextIO, Sequence[Finding], Search], None]
+FORMATS: dict[str, tuple[Writer, str]] = {
+    "raven": (write_raven, "selections.txt"),
+    "audacity": (write_audacity, "labels.txt"),
+    "csv": (write_csv, "csv"),
+}
+
+
+@dataclass(frozen=True)
+class Destination:
+    """One table for all recordings, or one for each. No path at all means standard output."""
+
+    writer: Writer
+    paths: tuple[Path, ...]
+    one_each: bool = False
+
+    @classmethod
+    def of(cls, out: str, form: str | None, files: Sequence[Path], kind: str) -> "Destination":
+        """`out` is a file, a folder or "-". Unless `form` is given, its suffix decides."""
+        path = Path(out).expanduser()
+        form = (form or ("csv" if out == "-" or path.suffix.lower() == ".csv" else "raven")).lower()
+        if form not in FORMATS:
+            raise InputError(f"--format {form!r} is not known. {suggest(form, FORMATS)}")
+        writer, suffix = FORMATS[form]
+        if out.endswith(("/", os.sep)) or path.is_dir():
+            whole = [Path(os.path.normpath(file.absolute())) for file in files]
+            top = os.path.commonpath([file.parent for file in whole])
+            each = (path / f"{file.relative_to(top)}.{kind}.{suffix}" for file in whole)
+            return cls(writer, tuple(each), one_each=True)
+        if form == "audacity" and len(files) > 1:
+            raise InputError(
+                f"an Audacity track belongs to one recording, and there are {len(files)}. "
+                "Give a folder, as in --out tracks/, for one track each."
+            )
+        return cls(writer, () if out == "-" else (path,))
+
+    def write(self, findings: Sequence[Finding], search: Search, stdout: TextIO) -> None:
+        """A recording that could not be read gets no table: an empty one would say 'no events'."""
+        if not self.paths:
+            return self.writer(stdout, findings, search)
+        groups = [[finding] for finding in findings] if self.one_each else [list(findings)]
+        for path, group in zip(self.paths, groups, strict=True):
+            if not all(finding.problem for finding in group):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+                    self.writer(file, group, search)
+
+
+def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
+    """Before any work: each output can be written, and is no recording and no other input."""
+    taken = {_identity(path) for path in inputs}
+    for path in outputs:
+        if path.suffix.lower() in SUFFIXES or _identity(path) in taken:
+            raise InputError(f"{path} is a recording, or used twice. Choose another name for it.")
+        taken.add(_identity(path))
+        nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
+        if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
+            raise InputError(f"cannot write {path}: {nearest} is in the way, or read-only.")
+
+
+def _identity(path: Path) -> object:
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
+
+
+def _band(detector: Scanner, sample_rate: float) -> tuple[float, float]:
+    return detector.band if isinstance(detector, Upcall) else (_SNAP_LOW, sample_rate / 2)
+
+
+def _inert(name: str) -> str:
+    """A spreadsheet would run =1+1.wav as a formula; ./=1+1.wav is the same file."""
+    return f"./{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
