@@ -1,5 +1,7 @@
 """The water, the seabed and the receiver, with their uncertainties."""
 
+from mcsim.ocean.casts import read_cast
+from mcsim.ocean.foreign import from_arlpy
 from mcsim.ocean.receiver import Receiver
 from mcsim.ocean.seabed import Seabed
 from mcsim.ocean.uncertain import (
@@ -23,5 +25,7 @@ __all__ = [
     "UncertainNumbers",
     "Within",
     "extremes",
+    "from_arlpy",
     "mean_of",
+    "read_cast",
 ]

@@ -24,6 +24,7 @@ class Profile:
 
     depth: Array
     mean: Array
+    extents: tuple[tuple[str, float, float], ...]  # each origin's key, and first and last depth
     uncertainty: Uncertain | None = None
     shapes: Array | None = None
 
@@ -40,49 +41,68 @@ class Profile:
             speed = member.draw(key, self.uncertainty, SPEED.low, SPEED.high)
             return np.broadcast_to(speed, self.depth.shape)
         deviates = member.rng(key).standard_normal(len(self.shapes))
-        if member.role in ("high", "low"):
+        if member.role in ("high", "low") and self.uncertainty is None:
             deviates[0] = 2.5 if member.role == "high" else -2.5
         departure = np.einsum("s,sd->d", deviates, self.shapes)  # no BLAS: the same bits anywhere
         if self.uncertainty is None:
-            return self.mean + departure
+            return np.clip(self.mean + departure, SPEED.low, SPEED.high)
         return self.uncertainty.quantile(_cdf(departure), SPEED.low, SPEED.high)
 
-    def check_covers(self, water_depth: float, key: str) -> None:
+    def check_covers(self, water_depth: float) -> None:
         """Refuse to invent more than a tenth of the water column (or 5 m) at either end."""
-        if len(self.depth) == 1:
-            return
-        first, last, gap = self.depth[0], self.depth[-1], max(5, water_depth / 10)
-        if last < water_depth - gap:
-            raise InputError(
-                f"{key}: the profile ends at {last:g} m but the water is {water_depth:g} m deep. "
-                f"Give sound speeds down to at least {water_depth - gap:g} m."
-            )
-        if first > gap:
-            raise InputError(
-                f"{key}: the profile starts at {first:g} m, in water {water_depth:g} m deep. "
-                f"Give a sound speed at {gap:g} m or above."
-            )
+        gap = max(5, water_depth / 10)
+        for key, first, last in self.extents:
+            if last < water_depth - gap:
+                raise InputError(
+                    f"{key}: the profile ends at {last:g} m but the water is {water_depth:g} m "
+                    f"deep. Give sound speeds down to at least {water_depth - gap:g} m."
+                )
+            if first > gap:
+                raise InputError(
+                    f"{key}: the profile starts at {first:g} m, in water {water_depth:g} m deep. "
+                    f"Give a sound speed at {gap:g} m or above."
+                )
 
 
 def fit_to_water(depth: Array, speed: Array, water_depth: float) -> Array:
-    """Rows of (depth, speed) from the surface to the seabed.
-
-    A long profile is cut. A short one keeps its first speed up to the surface, and gains with
-    pressure alone below its last.
-    """
+    """Rows of (depth, speed) from the surface to the seabed: the profile, cut or extended."""
     if len(depth) == 1:
         return np.array([[0, speed[0]], [water_depth, speed[0]]])
     inside = depth[(depth > 1e-3) & (depth < water_depth - 1e-3)]
     nodes = np.concatenate([[0], inside, [water_depth]])
-    below = PRESSURE_GRADIENT * np.maximum(nodes - depth[-1], 0)
-    return np.column_stack([nodes, np.interp(nodes, depth, speed) + below])
+    return np.column_stack([nodes, extend(depth, speed, nodes)])
+
+
+def extend(depth: Array, speed: Array, wanted: Array) -> Array:
+    """The first speed holds up to the surface. Below the last, it gains with pressure alone."""
+    return np.interp(wanted, depth, speed) + PRESSURE_GRADIENT * np.maximum(wanted - depth[-1], 0)
+
+
+def as_lines(depth: Array, speed: Array, interpolation: str) -> tuple[Array, Array]:
+    """Depths and speeds whose straight lines follow another program's curve to 0.01 m/s."""
+    if interpolation in ("linear", "c_linear"):
+        return depth, speed
+    from scipy.interpolate import CubicSpline, PchipInterpolator
+
+    def curve(at: Array) -> Array:
+        if interpolation == "n2_linear":
+            return np.interp(at, depth, speed**-2) ** -0.5
+        return (PchipInterpolator if interpolation == "pchip" else CubicSpline)(depth, speed)(at)
+
+    nodes = depth
+    while True:
+        thirds = nodes[:-1] + np.diff(nodes) * np.array([[1 / 3], [2 / 3]])
+        strays = np.abs(curve(thirds) - np.interp(thirds, nodes, curve(nodes))).max(axis=0) > 0.008
+        if not strays.any():
+            return nodes, curve(nodes)
+        nodes = np.union1d(nodes, thirds.mean(axis=0)[strays])
 
 
 def correlated_shapes(depth: Array, length: float) -> Array:
     """Shapes whose sum has unit variance and the correlation exp(−(Δz/length)²)."""
     variances, shapes = np.linalg.eigh(np.exp(-(((depth[:, None] - depth) / length) ** 2)))
-    kept = np.flatnonzero(variances > 1e-9 * variances[-1])[::-1]
-    return signed((shapes[:, kept] * np.sqrt(variances[kept])).T)
+    # The symmetric root is unique, where eigenvectors of equal variance are not.
+    return shapes * np.sqrt(np.maximum(variances, 0)) @ shapes.T
 
 
 def signed(shapes: Array) -> Array:

@@ -26,7 +26,7 @@ MODES_WAVELENGTHS = 50  # at the top of the band; KRAKENC's time grows faster th
 # The correlation that rays must reach, if the full wave would take up to so many seconds an ocean.
 BARS = ((2, CONVERGED), (30, 0.99), (np.inf, 0.9))
 # Rays are compared in this many of the test oceans, if one takes up to so many seconds.
-COMPARISONS = ((0.3, 3), (3, 1), (np.inf, 0))
+COMPARISONS = ((0.3, 3), (1.5, 1), (np.inf, 0))
 PROBES = 6
 ENGINES: dict[str, type[Engine]] = {"bellhop": Bellhop, "modes": Modes, "parabolic": Parabolic}
 

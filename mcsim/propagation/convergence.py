@@ -51,12 +51,15 @@ def compare(medium: Medium, probes: Probes, first: Array, second: Array) -> Chec
 
 
 def refine(
-    media: list[Medium], probes: Probes, solve: Solve, levels: int, target: float
+    media: list[Medium], probes: Probes, solve: Solve, levels: int, targets: tuple[float, float]
 ) -> tuple[int, Check]:
-    """The first level that agrees with the next in every ocean; failing that, the last but one."""
+    """The first level that agrees with the next in every ocean; failing that, the last but one.
+
+    `targets` are the agreements wanted in the first ocean and in the others.
+    """
     level, checks = 0, []
     for medium in media:
-        coarse = solve(medium, level)
+        coarse, target = solve(medium, level), targets[bool(checks)]
         while True:
             fine = solve(medium, level + 1)
             check = compare(medium, probes, coarse, fine)

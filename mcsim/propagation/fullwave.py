@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -61,7 +62,8 @@ class FullWave(Engine):
     ) -> list[Channel]:
         medium = site.medium(member)
         if not emission.frequencies:
-            return self._spectra(medium, emission, tuning["period"], tuning["level"])
+            grid = Grid.of(emission, tuning["period"])
+            return self._spectra(medium, grid, tuning["level"])
         frequency = np.unique(emission.frequencies)
         return [Table(frequency, row) for row in self.at(medium, frequency, tuning["level"])]
 
@@ -85,15 +87,12 @@ class FullWave(Engine):
             field[:, positive] = self.solve(medium, distinct[positive], level)
         return field[:, place]
 
-    def _spectra(
-        self, medium: Medium, emission: Emission, period: int, level: int
-    ) -> list[Channel]:
-        rate = emission.sample_rate
-        bins, taper = _bins(emission, period)
-        field = self.at(medium, bins * rate / period, level) * taper
+    def _spectra(self, medium: Medium, grid: "Grid", level: int) -> list[Channel]:
+        rate, period = grid.sample_rate, grid.period
+        field = self.at(medium, grid.frequency, level) * grid.taper
         starts = np.floor(medium.distances / medium.mean_speed * rate - LEAD * period)
         return [
-            Spectrum(int(start), period, rate, bins, row)
+            Spectrum(int(start), period, rate, grid.bins, row)
             for start, row in zip(starts, field, strict=True)
         ]
 
@@ -109,9 +108,9 @@ class FullWave(Engine):
         for medium in media:
             exact = self.at(medium, probes.frequency, level)
             while True:
-                bins, _ = _bins(emission, period)
-                self._refuse_if_slow(self.seconds(medium, bins * rate / period, level))
-                spectra = self._spectra(medium, emission, period, level)
+                grid = Grid.of(emission, period)
+                self._refuse_if_slow(self.seconds(medium, grid.frequency, level))
+                spectra = self._spectra(medium, grid.around(probes.frequency), level)
                 sampled = np.array([spectrum.response(probes.frequency) for spectrum in spectra])
                 check = compare(medium, probes, sampled, exact)
                 if check.agreement >= CLOSE:
@@ -135,9 +134,31 @@ class FullWave(Engine):
             )
 
 
-def _bins(emission: Emission, period: int) -> tuple[Array, Array]:
-    """The bins to solve at, and the taper that keeps the band's edges from ringing."""
-    low, high = np.multiply(emission.band, period / emission.sample_rate)
-    bins = np.arange(max(math.ceil(low) - TAPER, 0), min(int(high) + TAPER, period // 2) + 1)
-    beyond = np.maximum(np.maximum(low - bins, bins - high), 0)
-    return bins, np.cos(np.pi / 2 * beyond / (TAPER + 1)) ** 2
+@dataclass(frozen=True)
+class Grid:
+    """The bins to solve at, of a transform of `period` samples, and a taper to stop ringing."""
+
+    sample_rate: float
+    period: int
+    bins: Array
+    taper: Array
+
+    @classmethod
+    def of(cls, emission: Emission, period: int) -> "Grid":
+        low, high = np.multiply(emission.band, period / emission.sample_rate)
+        bins = np.arange(max(math.ceil(low) - TAPER, 0), min(int(high) + TAPER, period // 2) + 1)
+        return cls(emission.sample_rate, period, bins, _fade(np.maximum(low - bins, bins - high)))
+
+    @property
+    def frequency(self) -> Array:
+        return self.bins * self.sample_rate / self.period
+
+    def around(self, frequency: Array) -> "Grid":
+        """Only the bins that H at these frequencies depends on."""
+        away = np.abs(self.bins[:, None] - frequency * self.period / self.sample_rate).min(axis=1)
+        taper = np.minimum(self.taper, _fade(away - 3))
+        return replace(self, bins=self.bins[taper > 1e-9], taper=taper[taper > 1e-9])
+
+
+def _fade(beyond: Array) -> Array:
+    return np.cos(np.pi / 2 * np.clip(beyond / (TAPER + 1), 0, 1)) ** 2

@@ -44,7 +44,7 @@ def march(
             for i in range(top, size):
                 _add_element(i, floor, spacing, absorber, water, seabed, density, mass, operator)
                 if i:
-                    _eliminate(i, poles, mass, operator, pivot, ratio)
+                    _eliminate(i, poles, residues, mass, operator, pivot, ratio)
                 if 0 < i < len(water):  # energy is conserved if p/√ρ carries over
                     new = (mass[i - 1, 1] + mass[i, 0] + mass[i, 1]).real
                     field[i] = field[i] * np.sqrt(lumped[i] / new) if step else source[i] / new
@@ -53,7 +53,7 @@ def march(
         aside = step == stops[stop]
         result = branch if aside else field
         for half in range(2 if aside else 1):
-            _step(branch if half else field, residues, mass, pivot, ratio, solved, result)
+            _step(branch if half else field, mass, pivot, ratio, solved, result)
             for n in range(bounds[stop], bounds[stop + 1] if aside else 0):
                 total = out[n] if half else 0j
                 for m in range(4):
@@ -101,27 +101,27 @@ def _add_element(
 
 @inline
 def _eliminate(
-    i: int, poles: Array, mass: Array, operator: Array, pivot: Array, ratio: Array
+    i: int, poles: Array, residues: Array, mass: Array, operator: Array, pivot: Array, ratio: Array
 ) -> None:
-    """Row i of the LDLᵀ factors of operator − pole·mass; `pivot` is 1/D."""
+    """Row i of the LDLᵀ factors of operator − pole·mass; `pivot` is residue/D."""
     for j in range(POLES):
         above = operator[i - 1, 1] - poles[j] * mass[i - 1, 1]
         d = operator[i, 0] - poles[j] * mass[i, 0] - above * ratio[i - 1, j]
-        pivot[i, j] = d.conjugate() * (1 / (d.real**2 + d.imag**2))
-        ratio[i, j] = (operator[i, 1] - poles[j] * mass[i, 1]) * pivot[i, j]
+        inverse = d.conjugate() * (1 / (d.real**2 + d.imag**2))
+        pivot[i, j] = residues[j] * inverse
+        ratio[i, j] = (operator[i, 1] - poles[j] * mass[i, 1]) * inverse
 
 
 @inline
 def _step(
     field: Array,
-    residues: Array,
     mass: Array,
     pivot: Array,
     ratio: Array,
     solved: Array,
     out: Array,
 ) -> None:
-    """solved = field / (X − pole) for each pole, and out = Σ residue·solved."""
+    """solved = residue·field / (X − pole) for each pole, and out is their sum."""
     for i in range(1, len(mass)):
         load = mass[i - 1, 1] * field[i - 1] + mass[i, 0] * field[i] + mass[i, 1] * field[i + 1]
         load += 1e-150 + 1e-150j  # subnormal numbers are slow
@@ -130,6 +130,7 @@ def _step(
     for i in range(len(mass) - 1, 0, -1):
         total = 0j
         for j in range(POLES):
-            solved[i, j] = solved[i, j] * pivot[i, j] - ratio[i, j] * solved[i + 1, j]
-            total += residues[j] * solved[i, j]
+            term = solved[i, j] * pivot[i, j] - ratio[i, j] * solved[i + 1, j]
+            solved[i, j] = term
+            total += term
         out[i] = total

@@ -95,5 +95,5 @@ def _step(size: float, near_field: bool, spacing: float, index: float) -> Step:
     cosines = nodes(3 * POLES)
     solves = 1 / (on_grid(cosines)[:, None] - poles)
     both = np.hstack([solves, (solves @ residues)[:, None] * solves])
-    fit = np.linalg.pinv(both, 1e-8 if near_field else 1e-6).T
+    fit = np.linalg.pinv(both, 1e-8 if near_field else 1e-6).T / np.tile(residues, 2)
     return Step(size, near_field, poles, residues, cosines, fit)

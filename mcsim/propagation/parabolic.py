@@ -70,7 +70,7 @@ class Parabolic(FullWave):
     def _converge(self, media: list[Medium], probes: Probes, solve: Solve) -> tuple[int, Check]:
         seconds = partial(self.seconds, media[0], probes.frequency)
         levels = max(2, sum(seconds(level) < CHECK_SECONDS for level in range(LEVELS)))
-        level, check = refine(media, probes, solve, levels, CLOSE)
+        level, check = refine(media, probes, solve, levels, (CLOSE, CLOSE))
         if check.agreement < TRUSTED:
             raise InputError(
                 f"propagation: the parabolic equation does not converge. On its two finest grids "

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 BEAMS_PER_DEGREE = 20
 STEPS_PER_DEPTH = 16
 LEVELS = 6
+# In the mean and the extreme oceans. Near a caustic, more beams move the answer without improving
+# it, and some draw always has one near a receiver.
+TARGETS = (CONVERGED, 0.995)
 MAX_SECONDS = 10  # for one run
 SECONDS_PER_STEP = 1.5e-7
 
@@ -62,7 +65,7 @@ class RayEngine(Engine):
     def tune(self, site: "Site", emission: Emission, seed: int) -> Tuning:
         media, probes = site.test_media(seed), emission.probes(128)
         levels = max(2, affordable_levels(media[0], MAX_SECONDS))
-        level, check = refine(media, probes, self.solver(emission, probes), levels, CONVERGED)
+        level, check = refine(media, probes, self.solver(emission, probes), levels, TARGETS)
         if check.agreement < TRUSTED:
             raise InputError(
                 f"propagation.engine = {self.engine!r}: the rays do not converge. With "

@@ -109,7 +109,7 @@ class Site:
         shallowest, deepest = self._seabed.depth_limits(0, farthest)
         if shallowest <= 0:
             raise InputError("seabed.depth reaches the surface between source and receiver.")
-        self._profile.check_covers(deepest, "ocean.depth")
+        self._profile.check_covers(deepest)
         if self._uncertain and "draws" not in self.ocean.model_fields_set:
             raise InputError(
                 "ocean.draws is missing. Some values are uncertain, so say how many oceans to "
@@ -157,7 +157,7 @@ class Site:
 
     @cached_property
     def _seabed(self) -> Seabed:
-        return self.seabed or Seabed()
+        return self.ocean.complete(self.seabed)
 
     @property
     def _receivers(self) -> list[Receiver]:
