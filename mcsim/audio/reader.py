@@ -14,6 +14,7 @@ from mcsim.errors import InputError
 from mcsim.parameters import InputFile
 
 BLOCK = 2**17  # samples; a detector's intermediate arrays stay in the cache
+_FORMATS = ("WAV", "WAVEX", "RF64", "FLAC", "AIFF")  # in these, a missing end can be noticed
 _NO_LENGTH = 2**62  # libsndfile's length for a FLAC stream that states none
 
 
@@ -28,9 +29,12 @@ class Reader:
         stream.seek(0)
         try:
             file = stack.enter_context(soundfile.SoundFile(_Nameless(stream)))
+            if file.format not in _FORMATS:
+                raise ValueError(f"it is {file.format}, so convert it first")
             self._promised = file.frames if file.frames < _NO_LENGTH else 0
             if found and found.present < found.declared:
-                self._promised = round(file.frames * found.declared / max(found.present, 1))
+                ratio = found.declared / max(found.present, 1)
+                self._promised = max(round(file.frames * ratio), file.frames + 1)
             elif found and found.present > found.declared:
                 layout = file.samplerate, file.channels, file.subtype
                 order = found.byte_order if file.endian == "FILE" else file.endian
@@ -68,7 +72,9 @@ class Reader:
     def damage(self) -> str:
         read, promised = self.samples_read / self.sample_rate, self._promised / self.sample_rate
         if self.cut_short:
-            return f"{self.name} is cut short: read {read:g} s of the {promised:g} s in its header."
+            return (
+                f"{self.name} is cut short: read {read:g} s of the {promised:.4g} s in its header."
+            )
         if self._file.format == "RAW":
             return (
                 f"{self.name} has a wrong header, which says {promised:g} s: read all {read:g} s."

@@ -8,12 +8,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from mcsim.arrays import Array
 from mcsim.errors import InputError
+from mcsim.plot.style import COLOURS
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.axes import Axes
 
-_BLUE, _ORANGE, _GREEN, _RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"  # Okabe and Ito
+_, _BLUE, _RED, _GREEN, _, _ORANGE, *_ = COLOURS
 _MODELS = {"gaussian": (_BLUE, "--"), "laplace": (_ORANGE, "-."), "gamma": (_GREEN, ":")}
 _COLUMNS = 2000  # more than a page or a screen resolves
 
@@ -123,5 +124,6 @@ def _score(axis: "Axes", name: str, score: "xr.DataArray") -> None:
         axis.legend(loc="lower right", bbox_to_anchor=(1, 0.97), fontsize="small", frameon=False)
         if "ratio" in score.attrs.get("units", "") and (score > 10 * threshold).any():
             axis.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(max(threshold, 0.1))))
+            axis.set_ylim(min(float(score.min()), 0), 2 * float(score.max()))
     axis.set_title(name, loc="left", fontsize="medium", parse_math=False)
-    axis.set_ylabel(score.attrs.get("units", "Score").replace(" likelihood", "\nlikelihood"))
+    axis.set_ylabel(score.attrs.get("units", "Score").replace("likelihood ", "likelihood\n"))

@@ -16,7 +16,7 @@ from mcsim.detectors.snaps import SNAP_DETECTORS, SnapDetector
 from mcsim.detectors.upcall import Upcall
 from mcsim.errors import InputError, suggest
 
-SUFFIXES = {".wav", ".wave", ".flac", ".aif", ".aiff", ".aifc", ".w64", ".rf64"}
+SUFFIXES = {".wav", ".wave", ".flac", ".aif", ".aiff", ".aifc", ".rf64"}
 
 Audio = str | os.PathLike[str] | Array
 Scanner = SnapDetector | Upcall

@@ -70,7 +70,8 @@ def read_labels(path: Path) -> Spans:
             for separator in "\t;,":
                 cells = next(csv.reader([line], delimiter=separator))
                 if columns := _header(cells):
-                    return _table(path, _rows(lines, number + 1, separator), columns)
+                    width = len(cells) if separator == "," else math.inf
+                    return _table(path, _rows(lines, number + 1, separator), columns, width)
                 if len(cells) > 1 and not math.isnan(_number(cells[0]) + _number(cells[1])):
                     return _track(path, lines, number, separator)
     except OSError as error:
@@ -111,16 +112,22 @@ def _track(path: Path, lines: list[str], first: int, separator: str) -> Spans:
     if above := [line for line in lines[:first] if line.strip().count("\t") > 0]:
         raise InputError(f"{path}: the columns {above[-1].split(chr(9))} are not known. {_FORMS}")
     rows = (row for row in _rows(lines, first, separator) if row[1][0] != "\\")
-    return _table(path, rows, {"begin": 0, "end": 1})
+    return _table(path, rows, {"begin": 0, "end": 1}, math.inf)
 
 
-def _table(path: Path, rows: Iterator[tuple[int, list[str]]], columns: dict[str, int]) -> Spans:
+def _table(
+    path: Path, rows: Iterator[tuple[int, list[str]]], columns: dict[str, int], width: float
+) -> Spans:
     spans: Spans = defaultdict(list)
     seen = set()
     for number, cells in rows:
         row = {role: cells[at] if at < len(cells) else "" for role, at in columns.items()}
         if row["begin"][:1].isalpha() and _header(cells):
             continue  # tables joined end to end
+        if len(cells) > width and cells[-1]:
+            raise InputError(
+                f"{path}, line {number} has more cells than the header. Decimal commas?"
+            )
         begin, end, offset = (_number(row.get(k, row["begin"])) for k in ("begin", "end", "offset"))
         if not (begin <= end < math.inf and 0 <= offset < math.inf):
             times = ", ".join(f"{k} {row[k]!r}" for k in ("begin", "end", "offset") if k in row)

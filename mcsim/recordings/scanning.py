@@ -1,5 +1,6 @@
 """A detector's score over the time of one recording, in memory that the audio does not grow."""
 
+import math
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -129,12 +130,17 @@ def _snaps(source: Source, detector: SnapDetector, locate_above: float) -> Track
     for block in source.blocks():
         scores, frames = stream.push(block), framing.push(block)
         peaks, wanted = np.zeros_like(scores), scores > locate_above
-        # The second difference ignores hum and swell, which may be far louder than a snap.
-        bends = np.abs(np.diff(frames.audio.reshape(-1, length)[wanted], 2))
-        peaks[wanted] = (bends.argmax(axis=1) + 1 - length / 2) / rate
+        peaks[wanted] = (_peaks(frames.audio.reshape(-1, length)[wanted], rate) - length / 2) / rate
         parts.append((scores, peaks, frames.usable))
     scores, peaks, usable = map(np.concatenate, zip(*parts, strict=True))
     return Track(scores, length / rate / 2, length / rate, peaks, usable)
+
+
+def _peaks(frames: Array, sample_rate: float) -> Array:
+    """By a second difference tuned near 12 kHz: hum and hiss may be far louder than a snap."""
+    lag = math.ceil(sample_rate / 32_000)
+    bends = frames[:, 2 * lag :] - 2 * frames[:, lag:-lag] + frames[:, : -2 * lag]
+    return np.abs(bends).argmax(axis=1) + lag
 
 
 def _calls(source: Source, detector: Upcall) -> Track:

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +10,11 @@ from typing import TextIO
 
 from mcsim.detectors.upcall import Upcall
 from mcsim.errors import InputError, suggest
-from mcsim.recordings.inputs import SUFFIXES, Scanner
+from mcsim.recordings.inputs import KINDS, SUFFIXES, Scanner
 from mcsim.recordings.survey import Finding, Search
 
 _SNAP_LOW = 2000.0  # Hz; below it a snap is seldom the loudest thing
+_CSV = ("file", "time", "begin", "end", "score")
 _RAVEN = (
     "Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)",
     "High Freq (Hz)", "Begin File", "Begin Path", "File Offset (s)", "Score", "Annotation",
@@ -43,7 +45,7 @@ def write_audacity(stream: TextIO, findings: Sequence[Finding], search: Search) 
 
 def write_csv(stream: TextIO, findings: Sequence[Finding], search: Search) -> None:
     writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(("file", "time", "begin", "end", "score"))
+    writer.writerow(_CSV)
     for finding in findings:
         name = _inert(finding.name)
         writer.writerows(
@@ -100,16 +102,26 @@ class Destination:
                     self.writer(file, group, search)
 
 
-def check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
+def check_outputs(tables: Sequence[Path], images: Sequence[Path], inputs: Sequence[Path]) -> None:
     """Before any work: each output can be written, and is no recording and no other input."""
     taken = {_identity(path) for path in inputs}
-    for path in outputs:
+    for path in (*tables, *images):
         if path.suffix.lower() in SUFFIXES or _identity(path) in taken:
             raise InputError(f"{path} is a recording, or used twice. Choose another name for it.")
         taken.add(_identity(path))
+        if path not in images and path.is_file() and not _is_ours(path):
+            raise InputError(f"{path} was not written by mcsim. Remove it, or choose another name.")
         nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
         if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
             raise InputError(f"cannot write {path}: {nearest} is in the way, or read-only.")
+
+
+def _is_ours(path: Path) -> bool:
+    """Someone's own labels may be days of work, and have just the name that a table would get."""
+    with path.open(encoding="utf-8", errors="replace") as file:
+        line = file.readline(1000).rstrip("\n")
+    track = re.fullmatch(rf"[\d.]+\t[\d.]+\t({'|'.join(KINDS)}) \S+", line)
+    return bool(track) or line in ("\t".join(_RAVEN), ",".join(_CSV)) or not path.stat().st_size
 
 
 def _identity(path: Path) -> object:

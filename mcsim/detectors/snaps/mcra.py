@@ -16,12 +16,10 @@ from scipy import fft
 
 from mcsim.arrays import Array
 from mcsim.detectors.snaps.chain import Step
-from mcsim.detectors.snaps.prediction import Residual
+from mcsim.detectors.snaps.prediction import SETTLING, Residual
 from mcsim.kernels import f32, reduction
 
-SETTLING = 1.0  # s after the start or a dropout, in which a floor off by TOLERANCE restarts it
-TOLERANCE = 1.5
-DROPOUT = 1e-3  # a floor this far below the noise is a gap in the audio
+TOLERANCE = 1.5  # while settling, a floor this far off the noise restarts it
 JUMP, JUMP_TIME = 4.0, 0.1  # a floor this far above the noise for so many seconds restarts it too
 LEAST_NOISE = 1e-10  # of the floor, so that an empty bin divides by something
 
@@ -40,14 +38,14 @@ class Mcra:
 
     def start(self) -> Step:
         state = np.zeros((5, self.length // 2 + 1), f32)
-        counters = np.zeros(3, np.int64)
+        counters = np.zeros(2, np.int64)
         constants = f32(self.alpha_s), f32(self.alpha_d), f32(self.alpha_p), f32(self.delta)
         spans = tuple(max(round(t / self.frame), 1) for t in (self.window, SETTLING, JUMP_TIME))
 
         def step(residual: Residual) -> Array:
             spectra = fft.rfft(residual.samples)
             floor = residual.floor * self.length
-            _normalise(spectra.view(f32), floor, state, counters, constants, spans)
+            _normalise(spectra.view(f32), floor, residual.age, state, counters, constants, spans)
             return spectra
 
         return step
@@ -55,35 +53,37 @@ class Mcra:
 
 @reduction
 def _normalise(
-    spectra: Array, floor: Array, state: Array, counters: Array, constants: tuple, spans: tuple
+    spectra: Array,
+    floor: Array,
+    age: Array,
+    state: Array,
+    counters: Array,
+    constants: tuple,
+    spans: tuple,
 ) -> None:
     alpha_s, alpha_d, alpha_p, delta = constants
     window, settling, jump_frames = spans
     noise, smooth, minimum, candidate, presence = state[0], state[1], state[2], state[3], state[4]
-    age, raised, in_window = counters[0], counters[1], counters[2]
+    raised, in_window = counters[0], counters[1]
     bins, one = len(noise), f32(1)
     power = np.empty(bins + 2, f32)
     for m in range(len(spectra)):
         pairs, level = spectra[m], f32(floor[m])
-        if not f32(1e-36) < level < f32(1e36):
-            age = 0
+        if not level:
             for k in range(2 * bins):
                 pairs[k] = 0
             continue
-        total = lowest = f32(0)
+        total = f32(0)
         for k in range(bins):
             total += noise[k]
-            lowest += minimum[k]
         ratio = level / total * bins
         raised = raised + 1 if ratio > JUMP else 0
-        if level * bins < DROPOUT * lowest or raised >= jump_frames:
-            age = 0
-        if age == 0 or (age < settling and not 1 / TOLERANCE < ratio < TOLERANCE):
+        unsettled = age[m] < settling and not 1 / TOLERANCE < ratio < TOLERANCE
+        if age[m] == 0 or unsettled or raised >= jump_frames:
             raised = in_window = 0
             for k in range(bins):
                 noise[k] = smooth[k] = minimum[k] = candidate[k] = level
                 presence[k] = 0
-        age += 1
         in_window = (in_window + 1) % window
         least = max(f32(LEAST_NOISE) * level, f32(1e-36))
         for k in range(bins):
@@ -101,4 +101,4 @@ def _normalise(
             p = alpha_p * presence[k] + (one - alpha_p) * f32(smooth[k] > delta * minimum[k])
             presence[k] = p if p > f32(1e-12) else f32(0)  # subnormal numbers are slow
             noise[k] += (one - alpha_d) * (one - p) * (power[k + 1] - noise[k])
-    counters[0], counters[1], counters[2] = age, raised, in_window
+    counters[0], counters[1] = raised, in_window

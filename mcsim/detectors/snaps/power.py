@@ -8,8 +8,7 @@ import numpy as np
 from mcsim.arrays import Array
 from mcsim.detectors.base import Workload
 from mcsim.detectors.snaps.chain import Frames, SnapDetector, Stage, Step
-from mcsim.detectors.snaps.mcra import DROPOUT, SETTLING
-from mcsim.detectors.snaps.prediction import LpDetector, Residual
+from mcsim.detectors.snaps.prediction import SETTLING, LpDetector, Residual
 from mcsim.kernels import kernel
 from mcsim.parameters import parameter
 
@@ -65,11 +64,11 @@ class Cfar:
     settling: int
 
     def start(self) -> Step:
-        ring, age = np.zeros(self.cells + self.guard), np.zeros(1, np.int64)
+        ring = np.zeros(self.cells + self.guard)
 
         def step(residual: Residual) -> Array:
             power = _mean_square(residual.samples)
-            return _decibels(_cfar(power, residual.floor, ring, age, self.guard, self.settling))
+            return _decibels(_cfar(power, *residual[1:], ring, self.guard, self.settling))
 
         return step
 
@@ -83,18 +82,14 @@ def _decibels(power: Array) -> Array:
 
 
 @kernel
-def _cfar(power: Array, floor: Array, ring: Array, age: Array, guard: int, settling: int) -> Array:
+def _cfar(power: Array, floor: Array, age: Array, ring: Array, guard: int, settling: int) -> Array:
     ratios = np.ones(len(power))
     for m in range(len(power)):
-        first, last = max(age[0] - len(ring), 0), age[0] - guard
-        noise = 0.0
+        if not floor[m]:
+            continue
+        first, last, noise = max(age[m] - len(ring), 0), age[m] - guard, 0.0
         for cell in range(first, last):
             noise += ring[cell % len(ring)] / (last - first)
-        if floor[m] == 0 or (age[0] and power[m] < DROPOUT * ring.min()):
-            age[0] = 0
-            ring[:] = 0
-            continue
-        ratios[m] = power[m] / (max(noise, floor[m]) if age[0] < settling or not noise else noise)
-        ring[age[0] % len(ring)] = power[m]
-        age[0] += 1
+        ratios[m] = power[m] / (max(noise, floor[m]) if age[m] < settling or not noise else noise)
+        ring[age[m] % len(ring)] = power[m]
     return ratios

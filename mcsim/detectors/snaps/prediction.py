@@ -11,6 +11,8 @@ from mcsim.detectors.snaps.screen import PARTS, Screen, Screened
 from mcsim.kernels import reduction
 from mcsim.parameters import parameter
 
+SETTLING = 1.0  # s after the start or a gap, in which noise estimates lean on the frame's floor
+DROPOUT = 0.01  # of the recent geometric mean of the floor
 LOADING = 1e-9  # white noise added to the autocorrelation, so that a pure tone stays solvable
 
 
@@ -36,6 +38,8 @@ class Residual(NamedTuple):
 
     It is 0 in a frame that cannot be judged.
     """
+    age: Array
+    """Frames since the start or a gap: a frame that cannot be judged, or a deep dropout."""
 
 
 @dataclass(frozen=True)
@@ -47,14 +51,29 @@ class Prediction:
 
     def start(self) -> Step:
         taper = np.hanning(self.length + 2)[1:-1]
+        state = np.zeros(2)
 
         def step(frames: Screened) -> Residual:
             samples, parts = _predict(frames.audio, taper, self.order)
             parts.sort(axis=1)
             median = (parts[:, PARTS // 2 - 1] + parts[:, PARTS // 2]) / 2
-            return Residual(samples, median * frames.usable)
+            floor = median * (frames.usable & (median > 1e-36) & (median < 1e30))  # float32's reach
+            return Residual(samples, floor, _ages(floor, state))
 
         return step
+
+
+@reduction
+def _ages(floor: Array, state: Array) -> Array:
+    ages, age, usual = np.zeros(len(floor), np.int64), state[0], state[1]
+    for m in range(len(floor)):
+        if floor[m] < DROPOUT * usual or not floor[m]:
+            age = 0
+        usual = usual * (floor[m] / usual) ** 0.05 if age else floor[m]
+        ages[m] = age
+        age += floor[m] > 0
+    state[0], state[1] = age, usual
+    return ages
 
 
 @reduction

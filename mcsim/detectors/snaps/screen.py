@@ -26,7 +26,7 @@ class Screened(NamedTuple):
 
 @dataclass(frozen=True)
 class Screen:
-    """Frames -> Screened. The limits of the recorder are the extremes so far, once they repeat."""
+    """Frames -> Screened. A frame clips if it reaches an extreme of the stream so far twice."""
 
     length: int
     history: int = 0
@@ -42,7 +42,7 @@ def _usable(audio: Array, length: int, limits: Array) -> Array:
     low, high = limits[0], limits[1]
     parts = max(min(PARTS, length // SHORTEST_SILENCE), 1)
     for m in range(len(usable)):
-        silent, at_low, at_high, loud = False, False, False, 0
+        silent, at_low, at_high, loud = False, 0, 0, 0
         for part in range(parts):
             samples = audio[m * length + part * length // parts :][: length // parts]
             changes = extremes = i32(0)
@@ -53,14 +53,11 @@ def _usable(audio: Array, length: int, limits: Array) -> Array:
                 power += samples[n] * samples[n]
             if extremes:
                 for sample in samples:
-                    if sample < low:
-                        low, at_low = sample, False
-                    elif sample > high:
-                        high, at_high = sample, False
-                    else:
-                        at_low, at_high = at_low or sample == low, at_high or sample == high
+                    at_low = 1 if sample < low else at_low + (sample == low)
+                    at_high = 1 if sample > high else at_high + (sample == high)
+                    low, high = min(low, sample), max(high, sample)
             silent |= changes == 0
             loud += CREST**2 * power > len(samples) * max(low * low, high * high)
-        usable[m] = not (silent or ((at_low or at_high) and 2 * loud > parts))
+        usable[m] = not (silent or (max(at_low, at_high) > 1 and 2 * loud > parts))
     limits[0], limits[1] = low, high
     return usable

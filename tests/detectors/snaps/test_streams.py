@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from mcsim.analysis import rank_auc
+from mcsim.audio import Sound
+from mcsim.detectors.base import Briefing
+from mcsim.detectors.batch import Batch
+from mcsim.detectors.snaps import SNAP_DETECTORS, Transient
+from mcsim.errors import InputError
+from tests.recordings.sounds import noise, with_snaps
+
+every = pytest.mark.parametrize("kind", SNAP_DETECTORS)
+adaptive = pytest.mark.parametrize("kind", SNAP_DETECTORS[1:])
+REEF = with_snaps(noise(1.5, 22_050), [0.2, 0.613, 1.3], 22_050)
+REEF[9000:11_000] = 0
+
+
+@every
+@given(cuts=st.lists(st.integers(0, len(REEF)) | st.integers(0, 300), max_size=12))
+def test_reads_do_not_change_a_bit(kind, cuts):
+    stream = kind().open(22_050)
+    pieces = [stream.push(piece) for piece in np.split(REEF, sorted(cuts))]
+    assert np.array_equal(np.concatenate(pieces), kind().open(22_050).push(REEF))
+
+
+def test_sharing_a_batch_does_not_change_a_bit():
+    batch, briefing = Batch(Sound(REEF[None])), Briefing(22_050, len(REEF))
+    detectors = [kind() for kind in SNAP_DETECTORS] + [SNAP_DETECTORS[3](order=8)]
+    for detector in detectors:
+        scores = detector.prepare(briefing)(batch, 1.0)
+        assert np.array_equal(scores, detector.open(22_050).push(REEF))
+
+
+@adaptive
+@pytest.mark.parametrize("gain", [1e-9, 3e9])
+def test_gain_does_not_matter(kind, gain):
+    scaled, plain = (kind().open(22_050).push(REEF * g) for g in (gain, 1))
+    assert scaled == pytest.approx(plain, rel=1e-3, abs=2e-3)
+
+
+@adaptive
+@pytest.mark.parametrize("rate", [16_000, 44_100, 192_000, 500_000])
+def test_snaps_are_found_at_any_rate(kind, rate):
+    scores = kind().open(rate).push(with_snaps(noise(0.6, rate), [0.005, 0.205, 0.505], rate, 1))
+    assert sorted(np.argsort(scores)[-3:]) == [0, 20, 50]
+    assert scores[[0, 20, 50]].min() > kind.threshold
+
+
+@every
+@pytest.mark.parametrize("rate", [15_999, 500_001])
+def test_other_rates_are_refused(kind, rate):
+    with pytest.raises(InputError, match=f"16 kHz to 500 kHz, not {rate}"):
+        kind().check(rate)
+
+
+@every
+@given(
+    pattern=arrays(
+        np.float32, st.integers(1, 200), elements=st.floats(-(2.0**40), 2.0**40, width=32)
+    ),
+    frame=st.sampled_from([0.002, 0.01]),
+)
+def test_scores_are_finite_whatever_the_audio(kind, pattern, frame):
+    audio = np.concatenate([np.resize(pattern, 800), REEF[:800], np.resize(pattern, 800)])
+    scores = kind(frame=frame).open(16_000).push(audio)
+    assert len(scores) == round(0.15 / frame) and np.isfinite(scores).all()
+
+
+TIME = np.arange(4 * 48_000) / 48_000
+MISHAPS = {
+    "fade-in": lambda x: x * np.minimum(TIME / 0.3, 1),
+    "smooth fade-in": lambda x: x * np.sin(np.pi / 2 * np.minimum(TIME / 0.3, 1)) ** 2,
+    "fade-in in 16 bits": lambda x: np.round(x * np.minimum(TIME / 0.3, 1) * 2**15) / 2**15,
+    "fade out and in": lambda x: x * np.minimum(abs(TIME - 2) / 0.3, 1),
+    "zeros first": lambda x: x * (TIME > 0.3037),
+    "silence midway": lambda x: x * (abs(TIME - 1.8) > 0.2533),
+    "silence at an offset": lambda x: 0.1 + x * (abs(TIME - 1.8) > 0.2533),
+    "short dropout": lambda x: x * (abs(TIME - 1.805) > 0.002),
+    "clipping": lambda x: np.where(TIME < 3, np.clip(x * 3, -0.06, 0.06) / 3, x),
+    "clipped swell": lambda x: np.clip(x + (TIME < 3) * 1.2 * np.sin(2 * np.pi * 20 * TIME), -1, 1),
+}
+
+
+@adaptive
+@pytest.mark.parametrize("pole", [0, 0.95])
+@pytest.mark.parametrize("mishap", MISHAPS)
+def test_no_burst_after_a_mishap(kind, pole, mishap):
+    audio = with_snaps(MISHAPS[mishap](noise(4, pole=pole)), [3.805])
+    over = np.flatnonzero(kind().open(48_000).push(audio) > kind.threshold)
+    assert 380 in over
+    assert len(over) <= (4 if "clip" in mishap else 2), over
+
+
+def test_a_snap_that_clips_is_still_found():
+    audio = np.clip(with_snaps(noise(1), [0.205, 0.505, 0.805], size=30), -1, 1)
+    assert list(np.flatnonzero(Transient().open(48_000).push(audio) > 35)) == [20, 50, 80]
+
+
+def test_transient_misses_less_than_the_paper():
+    rng = np.random.default_rng(1)
+    marked = rng.random(2000) < 0.2
+    times = (np.flatnonzero(marked) + rng.uniform(0, 0.9, marked.sum())) / 100
+    audio = with_snaps(noise(20), times, size=0.03)
+    scores = [kind().open(48_000).push(audio) for kind in SNAP_DETECTORS]
+    *paper, ours = (1 - rank_auc(score[~marked], score[marked]) for score in scores)
+    assert 0.05 < min(paper) < 0.3 and ours < 0.5 * min(paper)
