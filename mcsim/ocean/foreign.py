@@ -39,7 +39,8 @@ class EnvFile:
             if not isinstance(value, str | Path):
                 raise ValueError("must be the path of a Bellhop .env file")
             env = InputFile.read(value, info.context)
-            beside = [suffix for suffix in COMPANIONS if env.path.with_suffix(suffix).is_file()]
+            suffixes = [s.upper() if env.path.suffix.isupper() else s for s in COMPANIONS]
+            beside = [suffix for suffix in suffixes if env.path.with_suffix(suffix).is_file()]
             names = [Path(value).with_suffix(suffix) for suffix in beside]
             return cls((env, *(InputFile.read(name, info.context) for name in names)))
 
@@ -56,8 +57,7 @@ class EnvFile:
 def read_env(env: EnvFile) -> Tables:
     """The [ocean] and [seabed] tables. Positions, frequency and beams are the scenario's affair."""
     case = _parse(env)
-    water, bottom, surface = case["media"][0], case["bottom"], case["surface"]
-    bottom, surface = ({"type": x} if isinstance(x, str) else x for x in (bottom, surface))
+    water, bottom, surface = case["media"][0], _table(case["bottom"]), _table(case["surface"])
     attenuation, shape = case.get("attenuation", {}), bottom.get("shape", {})
     unit, speed = attenuation.get("unit", "db_per_wavelength"), bottom.get("cp", 0)
     loss = bottom.get("ap", 0)
@@ -101,6 +101,10 @@ def read_env(env: EnvFile) -> Tables:
     }
 
 
+def _table(boundary: str | dict[str, Any]) -> dict[str, Any]:
+    return {"type": boundary} if isinstance(boundary, str) else boundary
+
+
 def _parse(env: EnvFile) -> dict[str, Any]:
     import pelagic
 
@@ -109,15 +113,15 @@ def _parse(env: EnvFile) -> dict[str, Any]:
         warnings.simplefilter("ignore", pelagic.PelagicWarning)  # they concern the run's settings
         path = Path(folder, f"{first.path.stem}.env")
         for suffix, file in [(".env", first), *((other.path.suffix, other) for other in others)]:
-            text = file.content.decode("utf-8-sig", "replace")
-            path.with_suffix(suffix).write_text(text, "utf-8", newline="")
+            lines = file.content.decode("utf-8-sig", "replace").splitlines()
+            path.with_suffix(suffix.lower()).write_text("\n".join(lines), "utf-8")
         try:
             return dict(pelagic.bellhop.load(str(path)).to_dict())
         except pelagic.PelagicError as error:
             problem = error.diagnostics[0]
     place = problem.source.path if problem.source else path
     said = problem.message.replace(f"{folder}/", "")
-    if Path(place).suffix != ".env" and not first.path.with_suffix(Path(place).suffix).exists():
+    if Path(place).suffix not in [".env", *(other.path.suffix.lower() for other in others)]:
         raise ValueError(f"it needs {Path(place).name} beside it, which is missing")
     where = f"{Path(place).name}, line {problem.source.line}: " if problem.source else ""
     raise ValueError(

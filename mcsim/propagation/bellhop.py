@@ -1,6 +1,6 @@
 """Ray arrivals from Bellhop, run in this process by pelagic."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,7 +17,7 @@ class Bellhop(RayEngine):
 
     def trace(self, medium: Medium, fan: Fan, frequency: float) -> list[Paths]:
         depths, ranges, row, column = medium.receiver_grid()
-        case = toolbox.environment(medium, depths, ranges) | {
+        case: dict[str, Any] = toolbox.environment(medium, depths, ranges) | {
             "frequency": frequency,
             "bellhop": {
                 "run": "arrivals",

@@ -57,7 +57,7 @@ def refine(
 
     `targets` are the agreements wanted in the first ocean and in the others.
     """
-    level, checks = 0, []
+    level, checks = 0, list[Check]()
     for medium in media:
         coarse, target = solve(medium, level), targets[bool(checks)]
         while True:

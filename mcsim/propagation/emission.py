@@ -46,7 +46,7 @@ class Emission:
     def band(self) -> tuple[float, float]:
         """Where the waveforms have their energy."""
         edges = [np.interp([OUTSIDE, 1 - OUTSIDE], share, f) for f, share in self._cumulative]
-        every = edges or [self.frequencies or (self.sample_rate / 4,)]
+        every = np.array(edges or self.frequencies or [0, self.sample_rate / 2])
         return float(np.min(every)), float(np.max(every))
 
     @property

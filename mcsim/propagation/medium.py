@@ -96,7 +96,7 @@ class Medium:
         return replace(self, profile=profile, bathymetry=bathymetry, depths=depths, ranges=ranges)
 
     def water_depth(self, ranges: Array | float) -> Array:
-        return np.interp(ranges, self.bathymetry[:, 0], self.bathymetry[:, 1])
+        return np.asarray(np.interp(ranges, self.bathymetry[:, 0], self.bathymetry[:, 1]))
 
     def speed(self, depths: Array | float) -> Array:
-        return np.interp(depths, self.profile[:, 0], self.profile[:, 1])
+        return np.asarray(np.interp(depths, self.profile[:, 0], self.profile[:, 1]))

@@ -1,5 +1,9 @@
 """Sites and signals that the propagation tests share."""
 
+import json
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 
 from mcsim.ocean import Member, Ocean, Receiver, Seabed
@@ -9,6 +13,8 @@ MEAN = Member(0, "mean")
 HUDSON_DEPTH = [0, 15, 20, 30, 40, 50, 60, 73]
 HUDSON_SPEED = [1522, 1522, 1503, 1490, 1486, 1484, 1486, 1486]
 HUDSON = {"depth": HUDSON_DEPTH, "sound_speed": HUDSON_SPEED}
+HUDSON_FREQUENCY = np.arange(100.0, 201, 10)
+EVEN = {"sound_speed": 1500}
 SAND = {"depth": 73, "sound_speed": 1550, "density": 1800, "attenuation": 0.5}
 
 
@@ -25,6 +31,20 @@ def make_site(engine, ocean=HUDSON, source=15.0, receivers=((35, 1000),), **seab
     return site
 
 
+def munk():
+    """Keywords of `make_site` for Munk's deep sound channel."""
+    depth = np.linspace(0, 5000, 26)
+    eta = (depth - 1300) / 650
+    ocean = {"depth": depth, "sound_speed": 1500 * (1 + 0.00737 * (eta - 1 + np.exp(-eta)))}
+    return {"ocean": ocean, "depth": 5000, "sound_speed": 1600}
+
+
+def asa_wedge(engine, ranges):
+    """The Acoustical Society of America's penetrable, lossy wedge, for 25 Hz."""
+    seabed = {"depth": [[0, 200], [4000, 0]], "sound_speed": 1700, "density": 1500}
+    return make_site(engine, EVEN, 100, [(30, r) for r in ranges], **seabed)
+
+
 def whale_call():
     time = np.arange(2048) / 2000
     return Emission(2000, (np.cos(2 * np.pi * (100 * time + 16 * time**3)),))
@@ -38,6 +58,7 @@ def sweep(low, high, sample_rate, duration=1.0):
 
 def responses(site, emission, frequency, member=MEAN):
     """H (receiver, frequency), with converged settings."""
+    emission = replace(emission, frequencies=tuple(frequency))
     channels = site.channels(member, emission, site.tune(emission, 0))
     return np.array([channel.response(np.asarray(frequency, float)) for channel in channels])
 
@@ -45,3 +66,13 @@ def responses(site, emission, frequency, member=MEAN):
 def agreement(a, b):
     """The correlation, lowered further by any difference in level."""
     return 2 * np.sum(a * np.conj(b), -1).real / np.sum(abs(a) ** 2 + abs(b) ** 2, -1)
+
+
+def hudson_references(engine, kind):
+    """Sites, and their H at HUDSON_FREQUENCY without absorption.
+
+    "rays" is Fortran Bellhop with 24,001 beams; "full_wave" is wavenumber integration.
+    """
+    for case in json.loads(Path(__file__).with_name("hudson.json").read_text()):
+        site = make_site(engine, HUDSON | {"sound_speed": case["water"]}, sound_speed=case["seabed"])
+        yield site, np.array(case[kind]) @ [1e-6, 1e-6j]

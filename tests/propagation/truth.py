@@ -84,13 +84,13 @@ def _integrate(medium, frequency, layer):
 
 
 def wedge(medium, frequency):
-    """H (receiver, frequency) over one even slope in isovelocity water.
+    """H (receiver, frequency) over one even upslope in isovelocity water.
 
     Every image of the source is a sum of plane waves, each reflected at its own angles (Deane and
     Buckingham's method). The sum is weighted for a point source with cylindrical spreading.
     """
     (_, near), (reach, far) = medium.bathymetry[[0, -1]]
-    tilt = np.arctan((near - far) / reach)  # positive upslope
+    tilt = np.arctan((near - far) / reach)
     apex = near / np.tan(tilt)
     rows = []
     for f in frequency:

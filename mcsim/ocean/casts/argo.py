@@ -17,7 +17,8 @@ def read_argo(content: bytes) -> list[Record]:
     import netCDF4
 
     try:
-        with netCDF4.Dataset("cast", memory=content) as file:
+        # The library reads a header in blocks, and fails if the last would pass the end.
+        with netCDF4.Dataset("cast", memory=content + bytes(4096)) as file:
             file.set_auto_chartostring(False)
             if not {"PRES", "PRES_QC", "DATA_MODE", "LATITUDE"} <= set(file.variables):
                 raise ValueError(

@@ -76,9 +76,10 @@ def _descent(depth: Array, speed: Array) -> tuple[Array, Array]:
 
     A record of the way up is read backwards, and rows in no order are sorted.
     """
-    span = np.ptp(depth)
-    share = (depth - depth.min()) / span
-    if np.mean(np.abs(np.diff(share)) > 0.25) > 0.25 and len(np.unique(depth)) == len(depth):
+    share = (depth - depth.min()) / np.ptp(depth)
+    steps = np.diff(share)
+    turns_down = np.any(np.diff(np.sign(steps)) == 2)
+    if turns_down and np.mean(np.abs(steps) > 0.25) > 0.25 and len(np.unique(depth)) == len(depth):
         return np.sort(depth), speed[np.argsort(depth)]
     deep = share[(share > 0.8) | (share < 0.2)] > 0.5
     if (dives := np.count_nonzero(np.diff(deep, prepend=False) & deep)) > 1:

@@ -14,6 +14,7 @@ from mcsim.ocean.casts.record import Record
 BAD_FLAGS = (3, 4, 9)  # doubtful, bad and missing, to Argo, WOCE and QARTOD alike
 SEABIRD_BAD = -9.99e-29
 NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
+SPACED_THOUSANDS = re.compile(r"(?<=\d)[\xa0\u202f']\b(?=\d{3})")
 MISSING = re.compile(r"|-+|\.|nan|n/?a|#n/a|null|none", re.IGNORECASE)
 SAMPLE = 2000  # lines in which the heading and the separator are sought
 
@@ -80,6 +81,7 @@ def _split(line: str, separator: str) -> list[str]:
     if line.lstrip().startswith(("%", "#")):  # a heading may be a comment, but no row is
         line = "" if re.match(r"\W*\d", line) else line.lstrip("%# ")
     if separator != " ":
+        line = SPACED_THOUSANDS.sub("", line)
         return [cell.strip() for cell in next(csv.reader([line], delimiter=separator), [])]
     line = re.sub(r"(?i)\b(sound|speed of) (?=speed|vel|sound)", r"\1_", line)
     cells = re.findall(r'"[^"]*"|[(\[][^)\]]*[)\]]|[^\s(\[]+(?: ?[(\[][^)\]]*[)\]])?', line)
