@@ -3,6 +3,8 @@
 They leave out the care for silence and clipping. Each takes audio and its sample rate.
 """
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import linalg, ndimage, signal, special
@@ -86,7 +88,7 @@ def upcall(audio: Array, rate: float) -> Array:
     for knots, n, log_prior in zip(*bank(), strict=True):
         means = np.array([
             links[(high - low) // 2][21 - 3 * n + 6 * j :][:count:2, low : low + 32]
-            for j, (low, high) in enumerate(zip(knots[:n], knots[1 : n + 1], strict=True))
+            for j, (low, high) in enumerate(pairwise(knots[: n + 1]))
         ])  # fmt: skip
         total += np.exp(10 * (means.sum(0) + means.min(0) / 2) / np.sqrt(n) + log_prior).sum(1)
     return np.log(total)

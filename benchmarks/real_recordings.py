@@ -61,7 +61,7 @@ def upcalls(noises: Sequence[Path], rng: np.random.Generator) -> None:
 
 
 def one_kernel(clips: Array, width: float) -> Array:
-    """The peak correlation of a whitened log spectrogram with a line from 100 to 200 Hz in 0.8 s."""
+    """A whitened log spectrogram's peak correlation with a line from 100 to 200 Hz in 0.8 s."""
     frames = sliding_window_view(clips, 256, axis=1)[:, ::64] * np.hanning(256).astype(np.float32)
     level = np.log(abs(np.fft.rfft(frames, 512)[..., :110]) ** 2 + 1e-30)
     level -= np.median(level, axis=1, keepdims=True)

@@ -1,10 +1,11 @@
 """Reading one channel of a sound file, block by block."""
 
 import io
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class Reader:
         found = extent(stream)
         stream.seek(0)
         try:
-            file = stack.enter_context(soundfile.SoundFile(_Nameless(stream)))
+            file = stack.enter_context(soundfile.SoundFile(_handle(stream)))
             if file.format not in _FORMATS:
                 raise ValueError(f"it is {file.format}, so convert it first")
             self._promised = file.frames if file.frames < _NO_LENGTH else 0
@@ -85,6 +86,9 @@ class Reader:
         """The next block, and whether there may be more."""
         import soundfile
 
+        if self._file.subtype == "PCM_16" and self._file.format != "FLAC":
+            whole = self._file.read(size, "int16", always_2d=True)  # NumPy converts them faster
+            return whole[:, self._channel - 1] * np.float32(2**-15), len(whole) == size
         # What a decoder wrote before it failed is still good, and the NaNs show where it stopped.
         block = np.full((size, self.channels), np.nan, np.float32)
         try:
@@ -95,11 +99,9 @@ class Reader:
         return np.ascontiguousarray(block[:count, self._channel - 1]), more
 
 
-class _Nameless:
-    """Hides a file's name, from which soundfile would guess the format."""
-
-    def __init__(self, stream: Any) -> None:
-        self.seek, self.tell, self.readinto = stream.seek, stream.tell, stream.readinto
+def _handle(stream: BinaryIO) -> BinaryIO | int:
+    """A descriptor spares libsndfile a Python call for every 8 kB. It closes the one it gets."""
+    return os.dup(stream.fileno()) if isinstance(stream, io.FileIO) else stream
 
 
 @contextmanager
@@ -110,7 +112,7 @@ def open_audio(source: Path | InputFile, channel: int = 1) -> Iterator[Reader]:
             yield Reader(io.BytesIO(source.content), source.name, channel, stack)
             return
         try:
-            stream = stack.enter_context(source.open("rb"))
+            stream = stack.enter_context(source.open("rb", buffering=0))
         except OSError as error:
             raise InputError(f"cannot read {source}: {error.strerror}.") from None
         yield Reader(stream, str(source), channel, stack)

@@ -10,8 +10,6 @@ import numpy as np
 
 from mcsim.arrays import Array
 from mcsim.detectors.snaps import SnapDetector
-from mcsim.detectors.snaps.chain import Chain, Frames
-from mcsim.detectors.snaps.screen import Screen
 from mcsim.detectors.upcall import Upcall
 from mcsim.errors import InputError
 from mcsim.recordings.inputs import (
@@ -125,13 +123,14 @@ def source_notes(source: Source, channel: int | None) -> list[str]:
 def _snaps(source: Source, detector: SnapDetector, locate_above: float) -> Track:
     rate = source.sample_rate
     length = detector.frame_length(rate)
-    stream, framing = detector.open(rate), Chain((Frames(length), Screen(length)))
+    stream = detector.open(rate)
     parts = [(np.empty(0, np.float32), np.empty(0, np.float32), np.empty(0, bool))]
     for block in source.blocks():
-        scores, frames = stream.push(block), framing.push(block)
+        _, (audio, usable), *_, scores = stream.outputs(block)
+        frames = audio[len(audio) - len(scores) * length :].reshape(-1, length)
         peaks, wanted = np.zeros_like(scores), scores > locate_above
-        peaks[wanted] = (_peaks(frames.audio.reshape(-1, length)[wanted], rate) - length / 2) / rate
-        parts.append((scores, peaks, frames.usable))
+        peaks[wanted] = (_peaks(frames[wanted], rate) - length / 2) / rate
+        parts.append((scores, peaks, usable))
     scores, peaks, usable = map(np.concatenate, zip(*parts, strict=True))
     return Track(scores, length / rate / 2, length / rate, peaks, usable)
 

@@ -31,9 +31,14 @@ class Chain:
         self._steps = [stage.start() for stage in stages]
 
     def push(self, samples: Array) -> Any:
+        return self.outputs(samples)[-1]
+
+    def outputs(self, samples: Array) -> list[Any]:
+        """What each stage makes of the next samples."""
+        made = [samples]
         for step in self._steps:
-            samples = step(samples)
-        return samples
+            made.append(step(made[-1]))
+        return made[1:]
 
 
 class SnapDetector(FrameDetector):
@@ -43,7 +48,8 @@ class SnapDetector(FrameDetector):
     unit: ClassVar[str]
 
     @abstractmethod
-    def stages(self, sample_rate: float) -> tuple[Stage, ...]: ...
+    def stages(self, sample_rate: float) -> tuple[Stage, ...]:
+        """Frames, Screen, and then whatever leads to a score for each frame."""
 
     def check(self, sample_rate: float) -> None:
         if not LOWEST_RATE <= sample_rate <= HIGHEST_RATE:

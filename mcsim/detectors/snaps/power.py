@@ -9,6 +9,7 @@ from mcsim.arrays import Array
 from mcsim.detectors.base import Workload
 from mcsim.detectors.snaps.chain import Frames, SnapDetector, Stage, Step
 from mcsim.detectors.snaps.prediction import SETTLING, LpDetector, Residual
+from mcsim.detectors.snaps.screen import Screen
 from mcsim.kernels import kernel
 from mcsim.parameters import parameter
 
@@ -27,7 +28,7 @@ class Power(SnapDetector):
 
     def stages(self, sample_rate: float) -> tuple[Stage, ...]:
         length = self.frame_length(sample_rate)
-        return Frames(length), Level(length)
+        return Frames(length), Screen(length), Level(length)
 
 
 class LpCfar(LpDetector):
@@ -52,7 +53,7 @@ class Level:
     length: int
 
     def start(self) -> Step:
-        return lambda audio: _decibels(_mean_square(audio.reshape(-1, self.length)))
+        return lambda frames: _decibels(_mean_square(frames.audio.reshape(-1, self.length)))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from mcsim.arrays import Array
 from mcsim.detectors.snaps.chain import Frames, SnapDetector, Stage, Step
 from mcsim.detectors.snaps.screen import PARTS, Screen, Screened
-from mcsim.kernels import reduction
+from mcsim.kernels import f32, reduction
 from mcsim.parameters import parameter
 
 SETTLING = 1.0  # s after the start or a gap, in which noise estimates lean on the frame's floor
@@ -22,12 +22,13 @@ class LpDetector(SnapDetector):
     order: int = parameter("Order of the linear prediction", default=20, ge=1, le=128)
 
     def residual_stages(self, sample_rate: float) -> tuple[Stage, ...]:
-        length = self.frame_length(sample_rate)
-        return (
-            Frames(length, self.order),
-            Screen(length, self.order),
-            Prediction(length, self.order),
-        )
+        length, history = self.frame_length(sample_rate), _taps(self.order)
+        return Frames(length, history), Screen(length, history), Prediction(length, self.order)
+
+
+def _taps(order: int) -> int:
+    """The kernels take lags four at a time."""
+    return (order + 4) // 4 * 4
 
 
 class Residual(NamedTuple):
@@ -54,7 +55,7 @@ class Prediction:
         state = np.zeros(2)
 
         def step(frames: Screened) -> Residual:
-            samples, parts = _predict(frames.audio, taper, self.order)
+            samples, parts = _predict(frames.audio, taper, self.order, _taps(self.order))
             parts.sort(axis=1)
             median = (parts[:, PARTS // 2 - 1] + parts[:, PARTS // 2]) / 2
             floor = median * (frames.usable & (median > 1e-36) & (median < 1e30))  # float32's reach
@@ -77,24 +78,16 @@ def _ages(floor: Array, state: Array) -> Array:
 
 
 @reduction
-def _predict(audio: Array, taper: Array, order: int) -> tuple[Array, Array]:
-    """In float64, because hum can stand 80 dB above the band in which snaps show."""
+def _predict(audio: Array, taper: Array, order: int, size: int) -> tuple[Array, Array]:
     length = len(taper)
-    count = max(len(audio) - order, 0) // length
-    residual, parts = np.empty((count, length), np.float32), np.empty((count, PARTS))
-    size = (order + 4) // 4 * 4
-    frame, tapered, error = np.zeros(length + size), np.zeros(length + size), np.empty(length)
-    correlation, taps = np.empty(size), np.zeros(size)
-    known = frame[size - order :]
+    count = max(len(audio) - size, 0) // length
+    residual, parts = np.empty((count, length), f32), np.empty((count, PARTS))
+    work, correlation, taps = np.zeros(length + size), np.empty(size), np.empty(size)
     for m in range(count):
-        source, row = audio[m * length :], residual[m]
-        for n in range(length + order):
-            known[n] = source[n]
-        autocorrelate(frame[size:], taper, tapered, correlation)
+        frame, error = audio[m * length :], residual[m]
+        autocorrelate(frame[size:], taper, work, correlation)
         levinson(correlation, order, taps)
         convolve(frame, taps, error)
-        for n in range(length):
-            row[n] = error[n]
         for part in range(PARTS):
             piece = error[part * length // PARTS : (part + 1) * length // PARTS]
             parts[m, part] = dot(piece, piece) / len(piece)
@@ -111,7 +104,10 @@ def dot(first: Array, second: Array) -> float:
 
 @reduction
 def autocorrelate(frame: Array, taper: Array, work: Array, out: Array) -> None:
-    """Four lags at a time, which saves loads. `work` ends in len(out) zeros beyond the frame."""
+    """In float64, because hum can stand 80 dB above the band in which snaps show.
+
+    Four lags at a time save loads. `work` ends in len(out) zeros beyond the frame.
+    """
     for n in range(len(taper)):
         work[n] = frame[n] * taper[n]
     for lag in range(0, len(out), 4):
@@ -152,6 +148,6 @@ def convolve(samples: Array, taps: Array, out: Array) -> None:
         out[n] = 0
     for lag in range(0, len(taps), 4):
         past = samples[len(taps) - lag - 3 :]
-        a, b, c, d = taps[lag], taps[lag + 1], taps[lag + 2], taps[lag + 3]
+        a, b, c, d = f32(taps[lag]), f32(taps[lag + 1]), f32(taps[lag + 2]), f32(taps[lag + 3])
         for n in range(len(out)):
             out[n] += a * past[n + 3] + b * past[n + 2] + c * past[n + 1] + d * past[n]

@@ -80,15 +80,12 @@ def _views(
     """z² (frame, view, cell), and the degrees of freedom of one cell (frame, view)."""
     length, cells = len(taper), len(taper) // cell
     power, freedom = np.zeros((len(usable), 3, cells), f32), np.ones((len(usable), 3))
-    frame, work = np.empty(length + 2 * TAPS), np.zeros(length + TAPS)
-    once, twice = np.empty(length + TAPS), np.empty(length)
-    correlation, taps = np.empty(TAPS), np.empty(TAPS)
+    once, twice = np.empty(length + TAPS, f32), np.empty(length, f32)
+    work, correlation, taps = np.zeros(length + TAPS), np.empty(TAPS), np.empty(TAPS)
     for m in range(len(usable)):
         if not usable[m]:
             continue
-        source = audio[m * length :]
-        for n in range(len(frame)):
-            frame[n] = source[n]
+        frame = audio[m * length :]
         autocorrelate(frame[2 * TAPS :], taper, work, correlation)
         # Each frame counts by the inverse of its own error, so a loud snap counts for little.
         weight = 1 / max(levinson(correlation, TAPS - 1, taps), 1e-300)
@@ -102,14 +99,15 @@ def _views(
             spread += 2 * (dot(taps[lag:], taps) / gain) ** 2
         freedom[m, 0], freedom[m, 1] = cell, cell / spread
         white, out, at = once[TAPS:], power[m], np.uint64(0)
+        shrink = f32(1 / np.sqrt(gain))
         for j in range(cells):
-            plain = quiet = low = 0.0
+            plain = quiet = low = f32(0)
             for _ in range(cell):
                 plain += white[at] * white[at]
-                quiet += twice[at] * twice[at]
+                quiet += (shrink * twice[at]) ** 2
                 low += white[at]
                 at += np.uint64(1)
-            out[0, j], out[1, j], out[2, j] = plain, quiet / gain, low * low
+            out[0, j], out[1, j], out[2, j] = plain, quiet, low * low
     return power, freedom
 
 
