@@ -54,7 +54,7 @@ def labels_for(path: str | Path, recordings: Sequence[Path]) -> tuple[list[Array
             raise InputError(f"{path}: several recordings are called {name}. Give 'Begin Path'.")
         else:
             found[candidates[np.argmax(agreement)]] += labels
-    notes = []
+    notes = [] if spans else [f"{path} holds no labels, so every event counts as false."]
     if strays:
         count = sum(len(spans[name]) for name in strays)
         notes = [f"{path}: left out {count} labels of other recordings, such as {strays[0]}."]

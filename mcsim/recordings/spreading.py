@@ -21,7 +21,7 @@ def spread(
 ) -> list["Finding"]:
     """One task per group. Workers open the files themselves, by absolute path."""
     done = {}
-    with connect(**where) as client:
+    with connect(**where, most_useful=len(groups)) as client:
         futures = {
             client.submit(_search_from, search, Path.cwd(), group, pure=False): index
             for index, group in enumerate(groups)

@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from distributed import Client
 
-_WORTH_A_CLUSTER = 2**28  # bytes of audio; less is done before a cluster has paid for its start
-_MOST_TASKS = 2000
+_WORTH_A_CLUSTER = 5.0  # s of work; less is done before a cluster has paid for its start
+_TASK_SECONDS, _MOST_TASKS = 0.3, 2000
 
 
 @dataclass(frozen=True)
@@ -150,11 +150,12 @@ def survey(
     advance: Callable[[int], None] = lambda count: None,
 ) -> list[Finding]:
     """One finding per file, in order. `where` holds the arguments of `connect`."""
-    jobs = list(zip(files, truth, strict=True))
-    chosen = any(choice is not None for choice in where.values())
-    small = sum(file.stat().st_size for file in files if file.is_file()) < _WORTH_A_CLUSTER
-    alone = where.get("workers") == 1 or len(jobs) == 1
-    if (alone and not (where.get("scheduler") or where.get("cluster"))) or (small and not chosen):
+    workers = where.get("workers")
+    if workers is not None and workers < 1:
+        raise InputError(f"workers = {workers}: must be 1 or more, the cores to use.")
+    jobs, work = list(zip(files, truth, strict=True)), _seconds_of_work(search, files)
+    elsewhere = any(where.get(name) is not None for name in ("scheduler", "cluster", "client"))
+    if not elsewhere and (workers == 1 or len(jobs) == 1 or work < _WORTH_A_CLUSTER):
         findings = []
         for job in jobs:
             findings += search.in_each([job])
@@ -162,8 +163,15 @@ def survey(
         return findings
     from mcsim.recordings.spreading import spread
 
-    size = -(-len(jobs) // _MOST_TASKS)
+    size = math.ceil(len(jobs) / min(math.ceil(work / _TASK_SECONDS), _MOST_TASKS))
     return spread(search, [jobs[i : i + size] for i in range(0, len(jobs), size)], where, advance)
+
+
+def _seconds_of_work(search: Search, files: Sequence[Path]) -> float:
+    """Very roughly, and without opening the files."""
+    per_byte = 2e-8 if search.detector.kind == "upcall" else 4e-9
+    sizes = (file.stat().st_size for file in files if os.access(file, os.R_OK))
+    return 1e-3 * len(files) + per_byte * sum(sizes)
 
 
 def tally(findings: Sequence[Finding]) -> dict[str, float]:

@@ -28,7 +28,7 @@ def rows(path, separator="\t"):
 
 
 def test_a_raven_table_of_several_files(mcsim):
-    code, out, err = mcsim("detect sea --out t.txt --workers 2")
+    code, out, err = mcsim("detect sea --out t.txt")
     assert (code, err) == (0, "") and out.splitlines()[-1].split() == ["all", "3.00", "4", "80.00"]
     table = rows("t.txt")
     assert [row["Selection"] for row in table] == ["1", "2", "3", "4"]

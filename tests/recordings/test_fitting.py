@@ -32,6 +32,13 @@ def test_gaussian_noise_has_no_h1_and_fits_the_gaussian():
     assert (ks.sel(hypothesis=0, distribution="laplace") > 0.05).all()
 
 
+def test_a_study_supplies_its_own_labels():
+    study = mcsim.load("snapping_shrimp", {"sample_rate": 16_000, "ocean.draws": 1})
+    fit = mcsim.fit(study)
+    assert fit.attrs["labelled_by"] == "the simulation" and (fit["frames"] > 100).all()
+    assert (fit["ks"].sel(hypothesis=0).idxmin("distribution") == "gaussian").all()
+
+
 def test_silence_is_refused():
     with pytest.raises(InputError, match="no frame of sound"):
         mcsim.fit(np.zeros(48_000), sample_rate=48_000)

@@ -92,7 +92,8 @@ def test_figures(table, tmp_path):
     score, marked = mcsim.scan(tmp_path / "a.wav").values, [10, 30, 90, 95]
     assert total["auc"] == pytest.approx(np.mean(score[marked, None] > np.delete(score, marked)))
     assert (total["precision"], total["recall"]) == (2 / 3, 2 / 4)
-    none = mcsim.detect(tmp_path / "a.wav", labels=table(RAVEN)).attrs["total"]
+    with pytest.warns(AudioWarning, match="holds no labels"):
+        none = mcsim.detect(tmp_path / "a.wav", labels=table(RAVEN)).attrs["total"]
     assert np.isnan(none["auc"]) and np.isnan(none["recall"]) and none["precision"] == 0
 
 

@@ -24,7 +24,7 @@ class Power(SnapDetector):
     unit: ClassVar[str] = "dB re full scale"
 
     def cost(self, workload: Workload) -> float:
-        return 0.4
+        return 0.7
 
     def stages(self, sample_rate: float) -> tuple[Stage, ...]:
         length = self.frame_length(sample_rate)

@@ -32,32 +32,40 @@ class Screen:
     history: int = 0
 
     def start(self) -> Step:
-        limits = np.array([np.inf, -np.inf], f32)
-        return lambda audio: Screened(audio, _usable(audio[self.history :], self.length, limits))
+        state = np.array([np.inf, -np.inf, 0, 0])
+        return lambda audio: Screened(audio, _usable(audio[self.history :], self.length, state))
 
 
 @reduction
-def _usable(audio: Array, length: int, limits: Array) -> Array:
+def _usable(audio: Array, length: int, state: Array) -> Array:
+    """`offset` is the stream's mean so far: some recorders rest at a fifth of full scale."""
     usable = np.empty(len(audio) // length, np.bool_)
-    low, high = limits[0], limits[1]
+    low, high, offset, seen = f32(state[0]), f32(state[1]), state[2], state[3]
     parts = max(min(PARTS, length // SHORTEST_SILENCE), 1)
+    powers = np.empty(parts)
     for m in range(len(usable)):
-        silent, at_low, at_high, loud = False, 0, 0, 0
+        silent, at_low, at_high = False, 0, 0
         for part in range(parts):
             samples = audio[m * length + part * length // parts :][: length // parts]
             changes = extremes = i32(0)
-            power, first = f32(0), samples[0]
+            total, power, first, rest = f32(0), f32(0), samples[0], f32(offset)
             for n in range(len(samples)):
                 changes = i32(changes + i32(samples[n] != first))
                 extremes = i32(extremes + i32((samples[n] <= low) | (samples[n] >= high)))
-                power += samples[n] * samples[n]
+                total += samples[n] - rest
+                power += (samples[n] - rest) * (samples[n] - rest)
             if extremes:
                 for sample in samples:
                     at_low = 1 if sample < low else at_low + (sample == low)
                     at_high = 1 if sample > high else at_high + (sample == high)
                     low, high = min(low, sample), max(high, sample)
             silent |= changes == 0
-            loud += CREST**2 * power > len(samples) * max(low * low, high * high)
-        usable[m] = not (silent or (max(at_low, at_high) > 1 and 2 * loud > parts))
-    limits[0], limits[1] = low, high
+            powers[part], seen = power / len(samples), seen + 1
+            offset += total / len(samples) / seen
+        room = min(offset - low if at_low > 1 else np.inf, high - offset if at_high > 1 else np.inf)
+        loud = 0
+        for mean_square in powers:
+            loud += CREST**2 * mean_square > room * room
+        usable[m] = not silent and 2 * loud <= parts
+    state[0], state[1], state[2], state[3] = low, high, offset, seen
     return usable

@@ -94,8 +94,9 @@ def test_no_burst_after_a_mishap(kind, pole, mishap):
     assert len(over) <= (4 if "clip" in mishap else 2), over
 
 
-def test_a_snap_that_clips_is_still_found():
-    audio = np.clip(with_snaps(noise(1), [0.205, 0.505, 0.805], size=30), -1, 1)
+@pytest.mark.parametrize("offset", [0, 0.3])
+def test_a_snap_that_clips_is_still_found(offset):
+    audio = np.clip(offset + with_snaps(noise(1), [0.205, 0.505, 0.805], size=30), -1, 1)
     assert list(np.flatnonzero(Transient().open(48_000).push(audio) > 35)) == [20, 50, 80]
 
 
