@@ -10,7 +10,7 @@ from mcsim.ocean import Member
 from mcsim.parameters import parameter
 from mcsim.propagation.bellhop import Bellhop
 from mcsim.propagation.channel import Channel
-from mcsim.propagation.convergence import CONVERGED, approach
+from mcsim.propagation.convergence import CONVERGED, ConvergenceError, approach
 from mcsim.propagation.emission import Emission
 from mcsim.propagation.engine import Engine, SolverError, Tuning
 from mcsim.propagation.medium import Medium
@@ -71,16 +71,16 @@ class Auto(Engine):
         oceans = next(count for limit, count in COMPARISONS if comparison <= limit)
         if not oceans:
             return rays.tune(site, emission, seed)
-        seconds = referee.broadband_seconds(media[0], emission)
+        seconds = referee.cost(site, emission)
         bar = next(bar for limit, bar in BARS if seconds <= limit)
         levels = max(1, affordable_levels(media[0], min(seconds / 2, 2)))
         solve = rays.solver(emission, probes)
-        level, check = approach(media[:oceans], probes, solve, referee.truth, levels, bar)
+        try:
+            level, check = approach(media[:oceans], probes, solve, referee.truth, levels, bar)
+        except ConvergenceError:  # the referee's, so it has no say
+            return rays.tune(site, emission, seed)
         if check.agreement < bar:
-            raise InputError(
-                f"Rays are wrong: against the full wave, {check}. To use them all the same, set "
-                'propagation.engine = "bellhop".'
-            )
+            raise InputError(f"Rays are wrong: against the full wave, {check}.")
         if oceans < len(media):
             level = max(level, rays.tune(site, emission, seed)["level"])
         return rays.tuning(media[0], level, check) | {"compared_with": "parabolic"}

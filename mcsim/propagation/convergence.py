@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 import numpy as np
 
 from mcsim.arrays import Array
+from mcsim.errors import InputError
 from mcsim.propagation.emission import Probes
 from mcsim.propagation.medium import Medium
 
@@ -16,6 +18,10 @@ FAINT = 1e-3  # of the free field's amplitude; errors are not measured against l
 
 Solve = Callable[[Medium, int], Array]
 """H (receiver, probe) in an ocean, at a level of refinement."""
+
+
+class ConvergenceError(InputError):
+    """A solver that disagrees with itself, however far it is refined."""
 
 
 @dataclass(frozen=True, order=True)
@@ -51,21 +57,25 @@ def compare(medium: Medium, probes: Probes, first: Array, second: Array) -> Chec
 
 
 def refine(
-    media: list[Medium], probes: Probes, solve: Solve, levels: int, targets: tuple[float, float]
+    media: list[Medium],
+    probes: Probes,
+    solve: Solve,
+    levels: int,
+    targets: tuple[float, float],
+    ahead: int = 1,
 ) -> tuple[int, Check]:
-    """The first level that agrees with the next in every ocean; failing that, the last but one.
+    """The first level that agrees in every ocean with the one so far `ahead`, or the last to try.
 
     `targets` are the agreements wanted in the first ocean and in the others.
     """
     level, checks = 0, list[Check]()
     for medium in media:
-        coarse, target = solve(medium, level), targets[bool(checks)]
+        at = cache(partial(solve, medium))
         while True:
-            fine = solve(medium, level + 1)
-            check = compare(medium, probes, coarse, fine)
-            if check.agreement >= target or level + 2 == levels:
+            check = compare(medium, probes, at(level), at(level + ahead))
+            if check.agreement >= targets[bool(checks)] or level + ahead + 1 >= levels:
                 break
-            level, coarse = level + 1, fine
+            level += 1
         checks.append(check)
         if check.agreement < TRUSTED:
             break

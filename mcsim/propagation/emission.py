@@ -8,7 +8,7 @@ from scipy import fft
 
 from mcsim.arrays import Array
 
-OUTSIDE = 4e-4  # the share of a waveform's energy that may lie beyond each edge of the band
+CORE = 0.995  # of a waveform's energy
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Emission:
     sample_rate: float
     waveforms: tuple[Array, ...]
     frequencies: tuple[float, ...] = ()
+    outside: float = 4e-4  # the share of a waveform's energy left beyond each edge of the band
 
     @cached_property
     def _cumulative(self) -> list[tuple[Array, Array]]:
@@ -45,9 +46,15 @@ class Emission:
     @cached_property
     def band(self) -> tuple[float, float]:
         """Where the waveforms have their energy."""
-        edges = [np.interp([OUTSIDE, 1 - OUTSIDE], share, f) for f, share in self._cumulative]
+        shares = [self.outside, 1 - self.outside]
+        edges = [np.interp(shares, share, f) for f, share in self._cumulative]
         every = np.array(edges or self.frequencies or [0, self.sample_rate / 2])
         return float(np.min(every)), float(np.max(every))
+
+    @cached_property
+    def core_top(self) -> float:
+        """Above this frequency, the band holds only the splatter of abrupt starts and ends."""
+        return float(max((np.interp(CORE, share, f) for f, share in self._cumulative), default=0))
 
     @property
     def highest(self) -> float:

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from scipy import fft
@@ -24,11 +24,13 @@ if TYPE_CHECKING:
 PROBES = 16
 TAPER = 6  # bins over which H fades out beyond each edge of the band
 LEAD = 0.25  # the share of the period that comes before the direct arrival
-MAX_SECONDS = 300  # for one ocean
+SLOW_SECONDS, MAX_SECONDS = 5, 300  # for one ocean
 
 
 class FullWave(Engine):
     """An engine that solves the wave equation across the band of the source."""
+
+    slack: ClassVar[int] = 1  # how many levels coarser the band's faint tail is solved
 
     @abstractmethod
     def solve(self, medium: Medium, frequency: Array, level: int) -> Array:
@@ -43,8 +45,14 @@ class FullWave(Engine):
         """Rough CPU time of `solve`."""
 
     def tune(self, site: "Site", emission: Emission, seed: int) -> Tuning:
-        media, probes = site.test_media(seed), emission.probes(PROBES)
-        self._refuse_if_slow(self.cost(site, emission))
+        media = site.test_media(seed)
+        if emission.frequencies:
+            emission = replace(emission, waveforms=())
+            self._refuse_if_slow(self.seconds(media[0], np.unique(emission.frequencies), 0))
+        else:
+            emission = self._trimmed(media[0], emission)
+            self._refuse_if_slow(self._across_band(media[0], emission, 0))
+        probes = emission.probes(PROBES)
         level, check = self.settle(media, probes)
         tuning: Tuning = {"engine": self.engine, "level": level}
         if not emission.frequencies:
@@ -52,6 +60,7 @@ class FullWave(Engine):
             check = min(check, sampled)
             tuning |= {
                 "period": period,
+                "outside": emission.outside,
                 "band": [round(edge, 1) for edge in emission.band],
                 "frequency_step": round(emission.sample_rate / period, 4),
             }
@@ -62,18 +71,21 @@ class FullWave(Engine):
     ) -> list[Channel]:
         medium = site.medium(member)
         if not emission.frequencies:
-            grid = Grid.of(emission, tuning["period"])
+            grid = Grid.of(replace(emission, outside=tuning["outside"]), tuning["period"])
             return self._spectra(medium, grid, tuning["level"])
         frequency = np.unique(emission.frequencies)
         return [Table(frequency, row) for row in self.at(medium, frequency, tuning["level"])]
 
     def cost(self, site: "Site", emission: Emission) -> float:
         medium = site.medium(Member(0, "mean"))
-        if emission.frequencies:
-            return self.seconds(medium, np.unique(emission.frequencies), 1)
-        return self.broadband_seconds(medium, emission)
+        return self._across_band(medium, self._trimmed(medium, emission), 1)
 
-    def broadband_seconds(self, medium: Medium, emission: Emission, level: int = 1) -> float:
+    def _trimmed(self, medium: Medium, emission: Emission) -> Emission:
+        """An abrupt call's last 0.2% of energy can take nine tenths of the time."""
+        is_slow = self._across_band(medium, emission, 1) > SLOW_SECONDS
+        return replace(emission, outside=2e-3) if is_slow else emission
+
+    def _across_band(self, medium: Medium, emission: Emission, level: int) -> float:
         low, high = emission.band
         ringing = (0.04 * medium.ranges.max() + 4 * medium.deepest) / medium.slowest
         count = (high - low) * ringing + 2 * TAPER
@@ -89,7 +101,10 @@ class FullWave(Engine):
 
     def _spectra(self, medium: Medium, grid: "Grid", level: int) -> list[Channel]:
         rate, period = grid.sample_rate, grid.period
-        field = self.at(medium, grid.frequency, level) * grid.taper
+        # The highest frequencies take most of the time, and half a percent of the energy.
+        core, tail = np.split(grid.frequency, [np.searchsorted(grid.bins, grid.tail)])
+        parts = self.at(medium, core, level), self.at(medium, tail, max(level - self.slack, 0))
+        field = np.hstack(parts) * grid.taper
         starts = np.floor(medium.distances / medium.mean_speed * rate - LEAD * period)
         return [
             Spectrum(int(start), period, rate, grid.bins, row)
@@ -128,9 +143,9 @@ class FullWave(Engine):
     def _refuse_if_slow(self, seconds: float) -> None:
         if seconds > MAX_SECONDS:
             raise InputError(
-                f"propagation.engine = {self.engine!r} would take about {seconds:.0f} s for each "
-                f"ocean, over the limit of {MAX_SECONDS} s: the water is too many wavelengths deep "
-                'or long. Leave the engine out, or use "bellhop".'
+                f"The {self.engine} engine would take about {seconds:.0f} s for each ocean, over "
+                f"the limit of {MAX_SECONDS} s. Narrow the source's band, shorten receiver.range, "
+                'or set propagation.engine = "bellhop".'
             )
 
 
@@ -142,12 +157,15 @@ class Grid:
     period: int
     bins: Array
     taper: Array
+    tail: float  # the bin from which the waveforms are faint
 
     @classmethod
     def of(cls, emission: Emission, period: int) -> "Grid":
         low, high = np.multiply(emission.band, period / emission.sample_rate)
         bins = np.arange(max(math.ceil(low) - TAPER, 0), min(int(high) + TAPER, period // 2) + 1)
-        return cls(emission.sample_rate, period, bins, _fade(np.maximum(low - bins, bins - high)))
+        taper = _fade(np.maximum(low - bins, bins - high))
+        tail = emission.core_top * period / emission.sample_rate + 2 * TAPER
+        return cls(emission.sample_rate, period, bins, taper, tail)
 
     @property
     def frequency(self) -> Array:

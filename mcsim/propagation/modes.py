@@ -1,7 +1,7 @@
 """Normal modes from KRAKENC, leaky ones included."""
 
 import math
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
@@ -24,14 +24,14 @@ if TYPE_CHECKING:
 MARGINS = (8, 16, 28, 45)  # by level: how many degrees past the critical angle modes are kept
 STEEPEST = 72  # degrees; KRAKENC loses roots nearer the vertical
 BATCH = 32  # frequencies in one run
-# KRAKENC fails if a root sits on the limit of its search. Moving the limit changes no result.
-NUDGES = (1.0, 1.013, 1.031, 1.057, 0.991)
+LOST_ROOTS = ("KR0301", "KR0303")  # none found, or no convergence: both are common near cutoff
 
 
 class Modes(FullWave):
     """Normal modes from KRAKENC. Over a slope they couple, and the parabolic engine takes over."""
 
     engine: Literal["modes"] = parameter("Normal modes from KRAKENC", default="modes")
+    slack: ClassVar[int] = 2
 
     def tune(self, site: "Site", emission: Emission, seed: int) -> Tuning:
         if site.flat:
@@ -75,18 +75,19 @@ class Modes(FullWave):
         return float(np.sum(1e-4 + 1e-5 * sine * wavelengths**2 * (1 + wavelengths / 100)))
 
     def _batch(self, medium: Medium, frequency: Array, fastest: float) -> Array:
-        """One frequency spoils its whole run, so a run that fails is split until it is alone."""
-        for nudge in NUDGES:
-            try:
-                return self._run(medium, frequency, fastest * nudge)
-            except SolverError as error:
-                failure = error
-            if len(frequency) > 1:
-                halves = np.array_split(frequency, 2)
-                return np.hstack([self._batch(medium, half, fastest) for half in halves])
-            if failure.code == "KR0301":  # no modes: the frequency is below cutoff
-                return np.zeros((len(medium.ranges), 1))
-        raise SolverError(f"At {frequency[0]:g} Hz, {failure}")
+        """A frequency whose roots are lost spoils its run, so such a run is split to find it.
+
+        That frequency alone is then solved by the parabolic equation, to the same accuracy.
+        """
+        try:
+            return self._run(medium, frequency, fastest)
+        except SolverError as error:
+            if error.code not in LOST_ROOTS:
+                raise
+        if len(frequency) == 1:
+            return self.become(Parabolic).truth(medium, Probes(frequency, np.ones((1, 1))))
+        halves = np.array_split(frequency, 2)
+        return np.hstack([self._batch(medium, half, fastest) for half in halves])
 
     def _run(self, medium: Medium, frequency: Array, fastest: float) -> Array:
         depths, ranges, row, column = medium.receiver_grid()

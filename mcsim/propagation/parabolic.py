@@ -13,11 +13,10 @@ from typing import Literal
 import numpy as np
 
 from mcsim.arrays import Array
-from mcsim.errors import InputError
 from mcsim.parameters import parameter
 from mcsim.propagation import pade
 from mcsim.propagation.absorption import DB_PER_NEPER, thorp
-from mcsim.propagation.convergence import CLOSE, TRUSTED, Check, Solve, refine
+from mcsim.propagation.convergence import CLOSE, TRUSTED, Check, ConvergenceError, Solve, refine
 from mcsim.propagation.depth_grid import DepthGrid
 from mcsim.propagation.emission import Probes
 from mcsim.propagation.engine import SolverError
@@ -72,7 +71,7 @@ class Parabolic(FullWave):
         levels = max(2, sum(seconds(level) < CHECK_SECONDS for level in range(LEVELS)))
         level, check = refine(media, probes, solve, levels, (CLOSE, CLOSE))
         if check.agreement < TRUSTED:
-            raise InputError(
+            raise ConvergenceError(
                 f"propagation: the parabolic equation does not converge. On its two finest grids "
                 f'{check}. Try engine = "bellhop".'
             )

@@ -3,16 +3,15 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from mcsim.arrays import Array
-from mcsim.errors import InputError
 from mcsim.ocean import Member
 from mcsim.propagation.arrivals import Arrivals
 from mcsim.propagation.channel import Channel
-from mcsim.propagation.convergence import CONVERGED, TRUSTED, Check, Solve, refine
+from mcsim.propagation.convergence import CONVERGED, TRUSTED, Check, ConvergenceError, Solve, refine
 from mcsim.propagation.emission import Emission, Probes
 from mcsim.propagation.engine import Engine, Tuning
 from mcsim.propagation.medium import Medium
@@ -27,7 +26,7 @@ LEVELS = 6
 # it, and some draw always has one near a receiver.
 TARGETS = (CONVERGED, 0.995)
 MAX_SECONDS = 10  # for one run
-SECONDS_PER_STEP = 1.5e-7
+SECONDS_PER_STEP = 2e-7
 
 
 @dataclass(frozen=True)
@@ -37,17 +36,21 @@ class Fan:
     angle: float
     beams: int
     step: float
+    seconds: float  # roughly
 
     @classmethod
     def of(cls, medium: Medium, level: int) -> "Fan":
         """Each level has twice the beams of the last, and steps shorter by √2."""
         angle = min(89.9, math.degrees(medium.steepest_angle(bounces=5)))
         beams = 2 * math.ceil(angle * BEAMS_PER_DEGREE * 2**level)
-        return cls(angle, beams, medium.deepest / STEPS_PER_DEPTH / 2 ** (level / 2))
+        step = medium.deepest / STEPS_PER_DEPTH / 2 ** (level / 2)
+        trapped = min(1, math.degrees(medium.critical_angle + 0.1) / angle)  # steeper rays die
+        path = max(medium.ranges.max() * trapped, 6 * medium.deepest)
+        steps = path / step + path / medium.deepest * len(medium.profile) / 4
+        return cls(angle, beams, step, SECONDS_PER_STEP * beams * steps)
 
 
-@dataclass(frozen=True)
-class Paths:
+class Paths(NamedTuple):
     """Bellhop's arrivals at one receiver, traced without volume absorption."""
 
     amplitude: Array  # complex
@@ -65,11 +68,13 @@ class RayEngine(Engine):
     def tune(self, site: "Site", emission: Emission, seed: int) -> Tuning:
         media, probes = site.test_media(seed), emission.probes(128)
         levels = max(2, affordable_levels(media[0], MAX_SECONDS))
-        level, check = refine(media, probes, self.solver(emission, probes), levels, TARGETS)
+        # Two levels can agree by chance. With one ocean to check there is time to look further.
+        ahead = 2 if len(media) == 1 and Fan.of(media[0], 2).seconds < 0.5 else 1
+        level, check = refine(media, probes, self.solver(emission, probes), levels, TARGETS, ahead)
         if check.agreement < TRUSTED:
-            raise InputError(
+            raise ConvergenceError(
                 f"propagation.engine = {self.engine!r}: the rays do not converge. With "
-                f"{Fan.of(media[0], level).beams} beams and twice as many, {check}. Shorten the "
+                f"{Fan.of(media[0], level).beams} beams and with more, {check}. Shorten the "
                 'range, or try engine = "parabolic".'
             )
         return self.tuning(media[0], level, check)
@@ -92,7 +97,7 @@ class RayEngine(Engine):
         return list(self.arrivals(site.medium(member), emission, tuning["level"]))
 
     def cost(self, site: "Site", emission: Emission) -> float:
-        return _seconds(site.medium(Member(0, "mean")), 0)
+        return Fan.of(site.medium(Member(0, "mean")), 0).seconds
 
     def arrivals(self, medium: Medium, emission: Emission, level: int) -> list[Arrivals]:
         fan = Fan.of(medium, level)
@@ -112,7 +117,7 @@ class RayEngine(Engine):
 
 def affordable_levels(medium: Medium, seconds: float) -> int:
     """How many levels each take less than so long."""
-    return sum(_seconds(medium, level) < seconds for level in range(LEVELS))
+    return sum(Fan.of(medium, level).seconds < seconds for level in range(LEVELS))
 
 
 def _clear_of_boundaries(medium: Medium, fan: Fan) -> Medium:
@@ -129,11 +134,3 @@ def _clear_of_boundaries(medium: Medium, fan: Fan) -> Medium:
         depths=np.clip(medium.depths, width, floors - width),
         source_depth=min(medium.source_depth, float(medium.water_depth(0)) * (1 - 3e-7)),
     )
-
-
-def _seconds(medium: Medium, level: int) -> float:
-    fan = Fan.of(medium, level)
-    trapped = min(1, math.degrees(medium.critical_angle + 0.1) / fan.angle)  # steeper rays die
-    steps = max(medium.ranges.max() * trapped, 10 * medium.deepest) / fan.step
-    crossings = steps * fan.step / medium.deepest * len(medium.profile) / 4
-    return SECONDS_PER_STEP * fan.beams * (steps + crossings)

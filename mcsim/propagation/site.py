@@ -12,6 +12,7 @@ from mcsim.ocean import Member, Ocean, Receiver, Seabed, Uncertain, extremes
 from mcsim.ocean.profile import Profile, fit_to_water
 from mcsim.ocean.seabed import section
 from mcsim.propagation.channel import Channel
+from mcsim.propagation.convergence import ConvergenceError
 from mcsim.propagation.emission import Emission
 from mcsim.propagation.engine import Engine, SolverError, Tuning
 from mcsim.propagation.medium import Medium
@@ -44,7 +45,7 @@ class Site:
         """The channel to each receiver in one ocean."""
         try:
             return self.engine.channels(self, member, emission, tuning)
-        except SolverError as error:
+        except (SolverError, ConvergenceError) as error:
             raise RunError(f"Propagation failed in {member}. {error}") from None
 
     def cost(self, emission: Emission) -> float:

@@ -63,7 +63,9 @@ def test_a_cast_reads_the_same_however_it_was_saved(read, text):
     np.testing.assert_allclose(cast, SPEED)
 
 
-@given(st.lists(st.integers(0, 9000), min_size=2, max_size=30, unique=True), st.sampled_from(";\t "))
+@given(
+    st.lists(st.integers(0, 9000), min_size=2, max_size=30, unique=True), st.sampled_from(";\t ")
+)
 def test_any_clean_cast_is_read_whole(tmp_path_factory, steps, separator):
     rows = [(step / 8, 1450 + step % 700 / 8) for step in sorted(steps)]
     path = tmp_path_factory.mktemp("cast") / "cast.txt"

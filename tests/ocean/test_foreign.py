@@ -47,7 +47,9 @@ def load(tmp_path):
 def test_an_env_file_gives_the_profile_and_the_seabed(load):
     ocean = load()
     np.testing.assert_array_equal(np.c_[ocean.profile.depth, ocean.profile.mean], PROFILE)
-    assert ocean.complete(None) == Seabed(depth=100, sound_speed=1600, density=1800, attenuation=0.5)
+    assert ocean.complete(None) == Seabed(
+        depth=100, sound_speed=1600, density=1800, attenuation=0.5
+    )
     assert ocean.complete(Seabed(density=2000)).density == 2000
     assert Ocean.model_validate(ocean.model_dump(mode="json"), context=load.context) == ocean
 

@@ -74,5 +74,7 @@ def hudson_references(engine, kind):
     "rays" is Fortran Bellhop with 24,001 beams; "full_wave" is wavenumber integration.
     """
     for case in json.loads(Path(__file__).with_name("hudson.json").read_text()):
-        site = make_site(engine, HUDSON | {"sound_speed": case["water"]}, sound_speed=case["seabed"])
+        site = make_site(
+            engine, HUDSON | {"sound_speed": case["water"]}, sound_speed=case["seabed"]
+        )
         yield site, np.array(case[kind]) @ [1e-6, 1e-6j]

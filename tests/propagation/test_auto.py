@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mcsim.errors import InputError
-from mcsim.propagation import Auto, Bellhop
+from mcsim.propagation import Auto, Bellhop, fullwave
 from tests.propagation.sites import MEAN, agreement, make_site, munk, responses, sweep, whale_call
 from tests.propagation.truth import wavenumber_integration
 
@@ -43,7 +43,8 @@ def test_a_duct_that_rays_get_wrong_is_solved_by_the_full_wave():
     assert agreement(responses(make_site(Bellhop()), emission, frequency), expected) < 0.9
 
 
-def test_where_no_engine_can_be_trusted_it_says_why():
-    site = make_site(AUTO, receivers=[(35, 5000)])
+def test_where_no_engine_can_be_trusted_it_says_why(monkeypatch):
+    monkeypatch.setattr(fullwave, "MAX_SECONDS", 1)
+    site = make_site(AUTO, receivers=[(35, 3000)])
     with pytest.raises(InputError, match=r"(?s)No engine.*Rays are wrong.*over the limit"):
-        site.tune(sweep(1000, 15_000, 48_000, 0.1), 0)
+        site.tune(sweep(1000, 4000, 48_000, 0.1), 0)

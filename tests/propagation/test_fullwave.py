@@ -3,7 +3,7 @@ import pytest
 
 from mcsim.errors import InputError
 from mcsim.ocean import Member
-from mcsim.propagation import Auto, Modes, Parabolic, receive, toolbox
+from mcsim.propagation import Auto, Modes, Parabolic, receive
 from mcsim.propagation.engine import SolverError
 from tests.propagation import sites
 from tests.propagation.sites import EVEN, MEAN, agreement, make_site, responses, sweep, whale_call
@@ -87,18 +87,14 @@ def test_modes_are_refused_where_their_sum_is_incomplete():
         make_site(Modes(), receivers=[(70, 20)]).tune(whale_call(), 0)
 
 
-def test_a_root_on_the_search_limit_does_not_stop_a_run(monkeypatch):
-    medium, frequency = make_site(Modes()).medium(MEAN), np.arange(100.0, 110)
-    expected, run, limits = Modes().solve(medium, frequency, 2), toolbox.run, []
-
-    def stumble(model, case):
-        limits.append(case["kraken"]["phase_speed"])
-        if 104 in case["frequency"] and limits[-1] == limits[0]:
-            raise SolverError("mode count changed", "KR0303")
-        return run(model, case)
-
-    monkeypatch.setattr(toolbox, "run", stumble)
-    assert agreement(Modes().solve(medium, frequency, 2), expected) > 0.99999
+def test_frequencies_at_which_kraken_loses_its_roots_are_still_right():
+    site = make_site(CLEAR, receivers=[(35, 500)], sound_speed=1900, attenuation=0.1)
+    engine, medium, frequency = Modes(absorption="none"), site.medium(MEAN), np.array([8.0, 60])
+    with pytest.raises(SolverError, match="KR030"):
+        engine._run(medium, frequency, 2400)
+    expected = wavenumber_integration(medium, frequency, layer=2)
+    found = engine.solve(medium, frequency, 3)
+    assert agreement(found.T, expected.T).min() > 0.999
 
 
 @both

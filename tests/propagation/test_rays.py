@@ -8,7 +8,7 @@ import pytest
 
 from mcsim.errors import InputError, RunError
 from mcsim.ocean import Member
-from mcsim.propagation import Arlpy, Bellhop, rays
+from mcsim.propagation import Arlpy, Bellhop, bellhop, rays
 from tests.propagation import sites
 from tests.propagation.sites import EVEN, MEAN, agreement, make_site, responses, sweep, whale_call
 from tests.propagation.truth import images, wedge
@@ -56,6 +56,16 @@ def test_absorption_is_thorps_at_each_frequency():
 
     np.testing.assert_allclose(direct("thorp"), [1 / 2000, 2000], rtol=1e-3)
     assert direct("none")[1] == 0
+
+
+def test_a_fan_traced_in_pieces_is_the_same_fan(monkeypatch):
+    def response():
+        (channel,) = Bellhop().arrivals(make_site(Bellhop()).medium(MEAN), whale_call(), 0)
+        return channel.response(sites.HUDSON_FREQUENCY)
+
+    whole = response()
+    monkeypatch.setattr(bellhop, "PIECE_SECONDS", 0.002)
+    assert agreement(response(), whole) > 0.999999
 
 
 def test_rays_that_do_not_converge_are_refused(monkeypatch):
