@@ -64,7 +64,8 @@ def detect(
     destination = Destination.of(out, form, files, chosen.kind) if out else None
     _check_outputs(destination.paths if destination else (), plot, [*files, labels])
     truth, notes = read_truth(labels, files)
-    where = {"workers": workers, "scheduler": scheduler, "cluster": cluster, "processes": True}
+    where = {"workers": workers, "scheduler": scheduler, "cluster": cluster}
+    where["processes"] = chosen.kind == "upcall"  # its many small steps hold the GIL
     hidden = len(files) == 1 or not sys.stderr.isatty()
     with Progress(console=Console(stderr=True), transient=True, disable=hidden) as progress:
         task = progress.add_task("Scanning", total=len(files))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.axes import Axes
 
-_, _BLUE, _RED, _GREEN, _, _ORANGE, *_ = COLOURS
+_BLUE, _RED, _GREEN, _ORANGE = (COLOURS[index] for index in (1, 2, 3, 5))
 _MODELS = {"gaussian": (_BLUE, "--"), "laplace": (_ORANGE, "-."), "gamma": (_GREEN, ":")}
 _COLUMNS = 2000  # more than a page or a screen resolves
 
@@ -122,8 +122,8 @@ def _score(axis: "Axes", name: str, score: "xr.DataArray") -> None:
     if threshold is not None:
         axis.axhline(threshold, color=_RED, linestyle="--", linewidth=0.9, label="Threshold")
         axis.legend(loc="lower right", bbox_to_anchor=(1, 0.97), fontsize="small", frameon=False)
-        if "ratio" in score.attrs.get("units", "") and (score > 10 * threshold).any():
-            axis.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(max(threshold, 0.1))))
-            axis.set_ylim(min(float(score.min()), 0), 2 * float(score.max()))
+    if "ratio" in score.attrs.get("units", "") and (score > 30).any():
+        axis.set_yscale("symlog", linthresh=1 if (threshold or 10) < 10 else 10)
+        axis.set_ylim(min(float(score.min()), 0), 2 * float(score.max()))
     axis.set_title(name, loc="left", fontsize="medium", parse_math=False)
     axis.set_ylabel(score.attrs.get("units", "Score").replace("likelihood ", "likelihood\n"))

@@ -4,9 +4,11 @@ import math
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from mcsim.arrays import Array
 from mcsim.detectors.snaps import SnapDetector
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _WORTH_A_NOTE = 0.01  # share of frames
+_thread_pools = cache(ThreadpoolController)
 
 
 class AudioWarning(UserWarning):
@@ -144,6 +147,8 @@ def _peaks(frames: Array, sample_rate: float) -> Array:
 
 def _calls(source: Source, detector: Upcall) -> Track:
     parts = [(np.empty(0, np.float32), np.empty(0, np.float32), np.empty(0, bool))]
-    parts += detector.track(source.blocks(), source.sample_rate)
+    # Its matrix products are small: on a busy machine, BLAS's threads make them ten times slower.
+    with _thread_pools().limit(limits=1):
+        parts += detector.track(source.blocks(), source.sample_rate)
     scores, durations, usable = map(np.concatenate, zip(*parts, strict=True))
     return Track(scores, detector.first_time, detector.time_step, durations, usable)

@@ -9,6 +9,7 @@ from distributed import as_completed
 
 from mcsim.arrays import Array
 from mcsim.execution import connect
+from mcsim.execution.process import one_blas_thread, reuse_freed_memory
 
 if TYPE_CHECKING:
     from mcsim.recordings.survey import Finding, Search
@@ -19,7 +20,7 @@ Jobs = Sequence[tuple[Path, Array | None]]
 def spread(
     search: "Search", groups: Sequence[Jobs], where: dict[str, Any], advance: Callable[[int], None]
 ) -> list["Finding"]:
-    """One task per group. Workers open the files themselves, by absolute path."""
+    """One task per group. Workers open the files themselves, where the caller sees them."""
     done = {}
     with connect(**where, most_useful=len(groups)) as client:
         futures = {
@@ -37,7 +38,8 @@ def spread(
 
 
 def _search_from(search: "Search", folder: Path, jobs: Jobs) -> list["Finding"]:
-    if folder == Path.cwd():
-        return search.in_each(jobs)
-    findings = search.in_each([(folder / path, labels) for path, labels in jobs])
+    reuse_freed_memory()
+    base = Path() if folder == Path.cwd() else folder
+    with one_blas_thread():
+        findings = search.in_each([(base / path, labels) for path, labels in jobs])
     return [replace(found, name=str(path)) for found, (path, _) in zip(findings, jobs, strict=True)]

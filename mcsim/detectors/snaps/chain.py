@@ -1,7 +1,7 @@
 """A snap detector is a chain of stages. In a simulation, equal first stages run only once."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
@@ -17,7 +17,7 @@ LOWEST_RATE, HIGHEST_RATE = 16_000, 500_000
 Step = Callable[[Any], Any]
 
 
-class Stage(Protocol):
+class Stage(Hashable, Protocol):
     """The settings of one step, as a frozen dataclass."""
 
     def start(self) -> Step:
@@ -71,7 +71,7 @@ class SnapDetector(FrameDetector):
             if not stages:
                 return batch.audio[0]
             step = stages[-1].start
-            return batch.shared((Chain, stages), lambda _: step()(output(batch, stages[:-1])))
+            return batch.shared(stages, lambda _: step()(output(batch, stages[:-1])))
 
         chain = self.stages(briefing.sample_rate)
         return lambda batch, _: output(batch, chain)

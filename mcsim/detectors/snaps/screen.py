@@ -65,7 +65,7 @@ def _usable(audio: Array, length: int, state: Array) -> Array:
         room = min(offset - low if at_low > 1 else np.inf, high - offset if at_high > 1 else np.inf)
         loud = 0
         for mean_square in powers:
-            loud += CREST**2 * mean_square > room * room
+            loud += 1 if CREST**2 * mean_square > room * room else 0
         usable[m] = not silent and 2 * loud <= parts
     state[0], state[1], state[2], state[3] = low, high, offset, seen
     return usable
