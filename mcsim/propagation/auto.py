@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from mcsim.propagation.site import Site
 
 FEW_WAVELENGTHS = 25  # in water no deeper, at the source's median frequency, rays are not tried
+MODES_DEPTHS = 2  # nearer the source than so many water depths, modes are not enough
 MODES_WAVELENGTHS = 50  # at the top of the band; KRAKENC's time grows faster than their square
 # The correlation that rays must reach, if the full wave would take up to so many seconds an ocean.
 BARS = ((2, CONVERGED), (30, 0.99), (np.inf, 0.9))
@@ -86,10 +87,15 @@ class Auto(Engine):
         return rays.tuning(media[0], level, check) | {"compared_with": "parabolic"}
 
     def _full_wave(self, site: "Site", emission: Emission, seed: int) -> Tuning:
-        medium = site.medium(Member(seed, "mean"))
-        if site.flat and medium.deepest * emission.highest / medium.slowest < MODES_WAVELENGTHS:
+        medium, modes = site.medium(Member(seed, "mean")), self.become(Modes)
+        if (
+            site.flat
+            and medium.ranges.min() > MODES_DEPTHS * medium.deepest
+            and medium.deepest * emission.highest / medium.slowest < MODES_WAVELENGTHS
+            and modes.cost(site, emission) < max(1, self.become(Parabolic).cost(site, emission))
+        ):
             with suppress(InputError, SolverError):
-                tuning = self.become(Modes).tune(site, emission, seed)
+                tuning = modes.tune(site, emission, seed)
                 if tuning["correlation"] >= CONVERGED:
                     return tuning
         return self.become(Parabolic).tune(site, emission, seed)

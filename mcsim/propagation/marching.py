@@ -47,13 +47,14 @@ def march(
                     _eliminate(i, poles, residues, mass, operator, pivot, ratio)
                 if 0 < i < len(water):  # energy is conserved if p/√ρ carries over
                     new = (mass[i - 1, 1] + mass[i, 0] + mass[i, 1]).real
-                    field[i] = field[i] * np.sqrt(lumped[i] / new) if step else source[i] / new
+                    field[i] = field[i] * np.sqrt(lumped[i] / new) if step else source[i]
                     lumped[i] = new
 
         aside = step == stops[stop]
         result = branch if aside else field
         for half in range(2 if aside else 1):
-            _step(branch if half else field, mass, pivot, ratio, solved, result)
+            is_source = step == stop and not half  # no step has been taken yet
+            _step(branch if half else field, is_source, mass, pivot, ratio, solved, result)
             for n in range(bounds[stop], bounds[stop + 1] if aside else 0):
                 total = out[n] if half else 0j
                 for m in range(4):
@@ -115,16 +116,20 @@ def _eliminate(
 @inline
 def _step(
     field: Array,
+    is_source: bool,
     mass: Array,
     pivot: Array,
     ratio: Array,
     solved: Array,
     out: Array,
 ) -> None:
-    """solved = residue·field / (X − pole) for each pole, and out is their sum."""
+    """solved = residue·field / (X − pole) for each pole, and out is their sum.
+
+    A source is a load, mass·field, already.
+    """
     for i in range(1, len(mass)):
         load = mass[i - 1, 1] * field[i - 1] + mass[i, 0] * field[i] + mass[i, 1] * field[i + 1]
-        load += 1e-150 + 1e-150j  # subnormal numbers are slow
+        load = (field[i] if is_source else load) + (1e-150 + 1e-150j)  # subnormals are slow
         for j in range(POLES):
             solved[i, j] = load - ratio[i - 1, j] * solved[i - 1, j]
     for i in range(len(mass) - 1, 0, -1):

@@ -76,11 +76,13 @@ def _step(size: float, near_field: bool, spacing: float, index: float) -> Step:
             return share**3 - 1j * min(0.5 / size, 3) * (1 - share) ** 3
         return lowest + (1 - lowest) * share
 
+    def mass(cosines: Array) -> Array:
+        """What the grid's mass matrix multiplies a plane wave by."""
+        return (5 + np.cos(np.sqrt(index - cosines**2 + 0j) * spacing)) / 6
+
     def on_grid(cosines: Array) -> Array:
         """X as the grid sees it. Matching this, not cos² − 1, undoes the grid's dispersion."""
-        vertical = np.sqrt(index - cosines**2 + 0j) * spacing
-        bend = 2 * np.sin(vertical / 2) ** 2
-        return index - 1 - 12 / spacing**2 * bend / (6 - bend)
+        return index - 1 - 12 / spacing**2 * (1 / mass(cosines) - 1)
 
     cosines, half = nodes(2 * POLES), (1 - lowest**2) / 2
     wanted = np.exp(-1j * size * (cosines - 1))
@@ -96,4 +98,5 @@ def _step(size: float, near_field: bool, spacing: float, index: float) -> Step:
     solves = 1 / (on_grid(cosines)[:, None] - poles)
     both = np.hstack([solves, (solves @ residues)[:, None] * solves])
     fit = np.linalg.pinv(both, 1e-8 if near_field else 1e-6).T / np.tile(residues, 2)
-    return Step(size, near_field, poles, residues, cosines, fit)
+    # A point source starts each wave too strongly, by the inverse of its mass.
+    return Step(size, near_field, poles, residues, cosines, mass(cosines)[:, None] * fit)

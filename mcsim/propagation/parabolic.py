@@ -16,7 +16,7 @@ from mcsim.arrays import Array
 from mcsim.parameters import parameter
 from mcsim.propagation import pade
 from mcsim.propagation.absorption import DB_PER_NEPER, thorp
-from mcsim.propagation.convergence import CLOSE, TRUSTED, Check, ConvergenceError, Solve, refine
+from mcsim.propagation.convergence import TRUSTED, Check, ConvergenceError, Solve, refine
 from mcsim.propagation.depth_grid import DepthGrid
 from mcsim.propagation.emission import Probes
 from mcsim.propagation.engine import SolverError
@@ -26,6 +26,7 @@ from mcsim.propagation.medium import Medium
 
 REFINEMENT = 1.5  # of the grid and the step, from level to level
 LEVELS = 7
+TARGET = 0.99985  # between levels; the error of the coarser is about three times their difference
 CHECK_SECONDS = 15  # the convergence check tries no level that takes longer
 NODES_PER_WAVELENGTH = 6  # vertically, of the steepest wave
 STAIRS_PER_WAVELENGTH = 20  # a slope is a staircase
@@ -69,7 +70,7 @@ class Parabolic(FullWave):
     def _converge(self, media: list[Medium], probes: Probes, solve: Solve) -> tuple[int, Check]:
         seconds = partial(self.seconds, media[0], probes.frequency)
         levels = max(2, sum(seconds(level) < CHECK_SECONDS for level in range(LEVELS)))
-        level, check = refine(media, probes, solve, levels, (CLOSE, CLOSE))
+        level, check = refine(media, probes, solve, levels, (TARGET, TARGET))
         if check.agreement < TRUSTED:
             raise ConvergenceError(
                 f"propagation: the parabolic equation does not converge. On its two finest grids "
