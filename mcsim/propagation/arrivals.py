@@ -30,10 +30,6 @@ class Arrivals(Channel):
     def silent(self) -> bool:
         return not len(self.delay)
 
-    @property
-    def span(self) -> tuple[float, float]:
-        return (0.0, 0.0) if self.silent else (float(self.delay.min()), float(self.delay.max()))
-
     def response(self, frequency: Array) -> Array:
         return self._sums(frequency, self.delay, np.zeros(len(self.delay), int), 1)[0]
 

@@ -11,11 +11,6 @@ class Channel(ABC):
     """Y(f) = H(f)·S(f) with NumPy's FFT sign, in absolute time. Free field: H = e^(−j2πfR/c)/R."""
 
     @property
-    @abstractmethod
-    def span(self) -> tuple[float, float]:
-        """The first and last delay, in seconds."""
-
-    @property
     def silent(self) -> bool:
         return False
 

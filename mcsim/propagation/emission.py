@@ -48,7 +48,9 @@ class Emission:
         """Where the waveforms have their energy."""
         shares = [self.outside, 1 - self.outside]
         edges = [np.interp(shares, share, f) for f, share in self._cumulative]
-        every = np.array(edges or self.frequencies or [0, self.sample_rate / 2])
+        every = (
+            np.array(edges) if edges else np.array(self.frequencies or (0, self.sample_rate / 2))
+        )
         return float(np.min(every)), float(np.max(every))
 
     @cached_property

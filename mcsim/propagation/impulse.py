@@ -22,10 +22,6 @@ class Impulse(Channel):
     def silent(self) -> bool:
         return not self.samples.any()
 
-    @property
-    def span(self) -> tuple[float, float]:
-        return self.start / self.sample_rate, (self.start + len(self.samples)) / self.sample_rate
-
     def response(self, frequency: Array) -> Array:
         delay = (self.start + np.arange(len(self.samples))) / self.sample_rate
         return Arrivals(self.samples, delay, np.zeros(len(delay))).response(frequency)
@@ -50,10 +46,6 @@ class Spectrum(Channel):
     bins: Array
     values: Array
 
-    @property
-    def span(self) -> tuple[float, float]:
-        return self.start / self.sample_rate, (self.start + self.period) / self.sample_rate
-
     def response(self, frequency: Array) -> Array:
         return self._impulse().response(frequency)
 
@@ -73,10 +65,6 @@ class Table(Channel):
 
     frequency: Array
     values: Array
-
-    @property
-    def span(self) -> tuple[float, float]:
-        raise TypeError("a table of responses has no time axis")
 
     def response(self, frequency: Array) -> Array:
         return self.values[np.searchsorted(self.frequency, frequency)]

@@ -25,7 +25,7 @@ LEVELS = 6
 # In the mean and the extreme oceans. Near a caustic, more beams move the answer without improving
 # it, and some draw always has one near a receiver.
 TARGETS = (CONVERGED, 0.995)
-MAX_SECONDS = 10  # for one run
+MAX_SECONDS = 30  # for one run
 SECONDS_PER_STEP = 2e-7
 
 
@@ -43,7 +43,7 @@ class Fan:
         """Each level has twice the beams of the last, and steps shorter by √2."""
         angle = min(89.9, math.degrees(medium.steepest_angle(bounces=5)))
         beams = 2 * math.ceil(angle * BEAMS_PER_DEGREE * 2**level)
-        step = medium.deepest / STEPS_PER_DEPTH / 2 ** (level / 2)
+        step = _stretch(medium) * medium.deepest / STEPS_PER_DEPTH / 2 ** (level / 2)
         trapped = min(1, math.degrees(medium.critical_angle + 0.1) / angle)  # steeper rays die
         path = max(medium.ranges.max() * trapped, 6 * medium.deepest)
         steps = path / step + path / medium.deepest * len(medium.profile) / 4
@@ -118,6 +118,18 @@ class RayEngine(Engine):
 def affordable_levels(medium: Medium, seconds: float) -> int:
     """How many levels each take less than so long."""
     return sum(Fan.of(medium, level).seconds < seconds for level in range(LEVELS))
+
+
+def _stretch(medium: Medium) -> float:
+    """A step's error goes as step³·bend², so nearly straight rays can take longer ones.
+
+    Not from a source on a boundary, which Bellhop overshoots by a ten-thousandth of a step.
+    """
+    if not 0.01 < medium.source_depth / medium.water_depth(0) < 0.99:
+        return 1.0
+    depth, speed = medium.profile.T
+    bend = np.abs(np.diff(speed) / np.diff(depth)).max() * medium.deepest / medium.slowest
+    return float(np.clip((0.01 / (bend + 1e-9)) ** (2 / 3), 1, 8))
 
 
 def _clear_of_boundaries(medium: Medium, fan: Fan) -> Medium:

@@ -66,7 +66,7 @@ class Site:
         if self._profile is None:
             return {}
         values = {"ocean.sound_speed": self._profile.draw(member)} | self._seabed.drawn(member)
-        if isinstance(self.source_depth, Uncertain):
+        if isinstance(self.source_depth, Uncertain) and self._seabed.depth is not None:
             values["source.depth"] = self._source_depth(member, self._seabed.bathymetry(member))
         return values
 
