@@ -24,7 +24,7 @@ Row = tuple[int, list[str]]  # a line's number, and its cells
 def read_text(content: bytes, columns: Columns | None) -> Record:
     if b"\0" in content:
         raise ValueError("it is neither netCDF nor UTF-8 text. Save it as CSV, or as an ASCII .cnv")
-    text = content.decode("utf-8-sig", "replace")
+    text = "\n".join(content.decode("utf-8-sig", "replace").splitlines())
     named = {key: column for key, column in columns or () if column is not None}
     headings, rows = _seabird(text) if "*END*" in text else _delimited(text, named)
     found = _choose(headings, rows, named)
