@@ -6,9 +6,10 @@ import math
 import numpy as np
 
 from mcsim.arrays import Array
-from mcsim.kernels import cos_turns, f32, i32, kernel, log, sin_turns
+from mcsim.kernels import cos_turns, f32, i32, inline, kernel, log, sin_turns
 
-_PAIRS_PER_PASS = 8192  # the raw bits stay in the cache
+LANES = 128
+u64 = np.uint64
 
 
 def generator(seed: int, *coordinates: str | int) -> np.random.Generator:
@@ -18,25 +19,42 @@ def generator(seed: int, *coordinates: str | int) -> np.random.Generator:
 
 
 def normal(rng: np.random.Generator, *shape: int) -> Array:
-    """Standard normal float32 deviates: NumPy's bits through a vectorised Box-Muller transform."""
+    """Standard normal float32 deviates, by a vectorised Box-Muller transform."""
     size = math.prod(shape)
-    deviates = np.empty(size + size % 2, np.float32)
-    for start in range(0, size, 2 * _PAIRS_PER_PASS):
-        part = deviates[start : start + 2 * _PAIRS_PER_PASS]
-        _box_muller(rng.bit_generator.random_raw(len(part) // 2), part)
-    return deviates[:size].reshape(shape)
+    deviates = np.empty((-(-size // (2 * LANES)), 2, LANES), f32)
+    _box_muller(seed_lanes(rng), deviates)
+    return deviates.reshape(-1)[:size].reshape(shape)
+
+
+def seed_lanes(rng: np.random.Generator) -> Array:
+    """The states (4, lane) of as many SFC64 generators, which kernels step side by side."""
+    return rng.bit_generator.random_raw((4, LANES))
+
+
+@inline
+def next_bits(states: Array, bits: Array) -> None:
+    """One step of every lane: the same numbers as numpy.random.SFC64 gives from that state."""
+    for lane in range(LANES):
+        a, b, c, counter = states[0, lane], states[1, lane], states[2, lane], states[3, lane]
+        bits[lane] = result = a + b + counter
+        states[0, lane] = b ^ (b >> u64(11))
+        states[1, lane] = c + (c << u64(3))
+        states[2, lane] = ((c << u64(24)) | (c >> u64(40))) + result
+        states[3, lane] = counter + u64(1)
 
 
 @kernel
-def _box_muller(bits: Array, out: Array) -> None:
+def _box_muller(states: Array, out: Array) -> None:
     """40 bits set the radius, which so reaches 7.5 σ, and 24 the angle."""
-    pairs = len(bits)
-    first, second = out[:pairs], out[pairs:]
-    for i in range(pairs):
-        coarse = f32(i32(bits[i] >> np.uint64(40)))
-        fine = f32(i32((bits[i] >> np.uint64(24)) & np.uint64(0xFFFF))) + f32(0.5)
-        uniform = (coarse + fine * f32(2.0**-16)) * f32(2.0**-24)
-        radius = np.sqrt(abs(f32(2) * log(uniform)))
-        turns = (f32(i32(bits[i] & np.uint64(0xFFFFFF))) - f32(2.0**23)) * f32(2.0**-24)
-        first[i] = radius * cos_turns(turns)
-        second[i] = radius * sin_turns(turns)
+    bits = np.empty(LANES, u64)
+    for step in range(len(out)):
+        next_bits(states, bits)
+        first, second = out[step, 0], out[step, 1]
+        for i in range(len(first)):
+            coarse = f32(i32(bits[i] >> u64(40)))
+            fine = f32(i32((bits[i] >> u64(24)) & u64(0xFFFF))) + f32(0.5)
+            uniform = (coarse + fine * f32(2.0**-16)) * f32(2.0**-24)
+            radius = np.sqrt(abs(f32(2) * log(uniform)))
+            turns = (f32(i32(bits[i] & u64(0xFFFFFF))) - f32(2.0**23)) * f32(2.0**-24)
+            first[i] = radius * cos_turns(turns)
+            second[i] = radius * sin_turns(turns)

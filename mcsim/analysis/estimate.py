@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 from mcsim.arrays import Array
 
@@ -31,6 +31,8 @@ class Estimate:
     """(K, tail run)"""
     by_cluster: Array
     """(K, cluster): the value in each ocean, at the pooled threshold."""
+    interval: Array | None = None
+    """(K, low or high), where something better than the first order is known."""
 
     @classmethod
     def unknown(cls, size: int, shape: tuple[int, int], runs: int) -> "Estimate":
@@ -44,8 +46,12 @@ class Estimate:
             return sum(w * getattr(e, name) for e, w in zip(estimates, weights, strict=True))  # type: ignore[return-value]
 
         return replace(
-            estimates[0], **{name: weighted(name) for name in ("value", "errors", "tail")}
-        )  # type: ignore[arg-type]
+            estimates[0],
+            value=weighted("value"),
+            errors=weighted("errors"),
+            tail=weighted("tail"),
+            interval=None,
+        )
 
     @cached_property
     def half_width(self) -> Array:
@@ -76,15 +82,56 @@ class Estimate:
 
     def fraction_bounds(self) -> tuple[Array, Array]:
         """Wilson's interval, at the number of independent trials that would scatter as much."""
-        p, width = self.value, self.half_width
-        with np.errstate(divide="ignore", invalid="ignore"):
-            spread = np.where(
-                width > 1e-12, width**2 / (p * (1 - p)), Z**2 / np.float64(self.trials)
-            )
-            spread = np.where(np.isinf(width), 1e12, np.nan_to_num(spread, posinf=1e12))
-            reach = np.sqrt(spread * p * (1 - p) + spread**2 / 4)
+        if self.interval is not None:
+            return self.interval[:, 0], self.interval[:, 1]
+        p, width = self.value, np.minimum(self.half_width, 1e6)
+        binomial = p * (1 - p)
+        spread = width**2 / np.maximum(binomial, width / 4 + 1e-300)
+        least = Z**2 / max(self.trials, 1e-6)
+        spread = np.where((width < 1e-12) | (binomial < 1e-12), np.maximum(spread, least), spread)
+        reach = np.sqrt(spread * binomial + spread**2 / 4)
         low, high = ((p + spread / 2 + sign * reach) / (1 + spread) for sign in (-1, 1))
+        half_trial = 0.5 / max(self.trials, 1)
+        low = p - np.hypot(np.hypot(p - low, half_trial), self._unseen_oceans(-1))
+        high = p + np.hypot(np.hypot(high - p, half_trial), self._unseen_oceans(1))
         return np.clip(low, 0, p), np.clip(high, p, 1)
+
+    def with_threshold_error(self, errors: Array, tail: Array, ends: Array) -> "Estimate":
+        """Add the error of Pd's threshold. `ends` is Pd at the ends of the threshold's interval.
+
+        With few false alarms the curve bends within that interval, so its two sides are added
+        to those of Wilson's interval separately (Zou and Donner's MOVER).
+        """
+        whole = replace(self, errors=self.errors + errors, tail=tail)
+        added = replace(self, errors=errors, tail=tail)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            cross = whole.half_width**2 - self.half_width**2 - added.half_width**2
+            correlation = np.nan_to_num(cross / (2 * self.half_width * added.half_width))
+        own, moved = np.abs(self.fraction_bounds() - self.value), np.abs(ends - self.value)
+        reach = np.sqrt(own**2 + moved**2 + 2 * np.clip(correlation, -0.9, 1) * own * moved)
+        return replace(whole, interval=np.clip(self.value + reach * [[-1], [1]], 0, 1).T)
+
+    def _unseen_oceans(self, side: int) -> Array:
+        """How far oceans too rare to have been drawn could move a fraction, down (-1) or up (1).
+
+        Near Pd = 1 a few bad oceans cause most misses, and a sample without them looks certain.
+        Up to 3.7/n of the prior goes unseen in n draws. It is placed three mean excesses beyond
+        the farthest ocean seen, in normal deviates, and counts where it passes four deviations.
+        """
+        shares = self.shares.sum(axis=1)
+        count, (total, _), (within, _) = np.count_nonzero(shares), *self._variances[:2]
+        if count < 2:
+            return np.zeros(len(self.value))
+        oceans = self.value[:, None] + self.errors.sum(axis=2)[:, shares > 0] / shares[shares > 0]
+        gaps = np.minimum(oceans, 1 - oceans)  # an AUC resolves finer than half a trial
+        edge = np.min(gaps, 1, keepdims=True, where=gaps > 1e-9, initial=0.5 * count / self.trials)
+        edge = np.minimum(edge, 0.01)
+        z = np.sort(side * ndtri(np.clip(oceans, edge, 1 - edge)))
+        outer = min(count - 1, int(np.ceil(np.sqrt(count))))
+        excess = z[:, -outer:].mean(axis=1) - z[:, -outer - 1]
+        real = np.clip(1 - within / np.maximum(total, 1e-300), 0, 1)  # the rest is noise
+        beyond = side * (ndtr(side * (z[:, -1] + 3 * real * excess)) - self.value)
+        return 3.7 / count * real * np.maximum(beyond - 4 * np.sqrt(total * count), 0)
 
     @cached_property
     def _variances(self) -> tuple[tuple[Array, int], ...]:

@@ -20,7 +20,7 @@ _NEGLIGIBLE_RIM = 0.05
 
 
 def detection_range(ds: xr.Dataset, pfa: float = 1e-3, *, by: str | None = None) -> xr.Dataset:
-    """`range_50`, `range_90`, `effective_radius` (m) and `effective_area` (m²), with `_low`, `_high`.
+    """`range_50`, `range_90`, `effective_radius` and `effective_area`, with `_low` and `_high`.
 
     The ranges are where Pd last falls through 50% and 90%; NaN if that is not inside the grid.
     The radius is √(2∫r·(Pd - Pfa)/(1 - Pfa) dr). Where the grid ends before Pd has fallen,
@@ -71,9 +71,9 @@ def _row(ranges: Array, curve: Sequence[Estimate], pfa: float) -> dict[str, Any]
     # The trapezoid rule for 2∫r·p dr; nearer than the first range, p is as it is there.
     weights = ranges * np.convolve(np.diff(ranges), [1, 1])
     weights[0] += ranges[0] ** 2
-    square = Estimate.combine(curve, weights / (1 - pfa))
-    square = replace(square, value=square.value - pfa / (1 - pfa) * weights.sum())
-    radius = np.sqrt(np.clip([square.value[0], *np.ravel(square.bounds())], 0, ranges[-1] ** 2))
+    heard = Estimate.combine(curve, weights / weights.sum() / (1 - pfa))
+    heard = replace(heard, value=np.clip(heard.value - pfa / (1 - pfa), 0, 1))
+    radius = ranges[-1] * np.sqrt([heard.value[0], *np.ravel(heard.fraction_bounds())])
     rim = (pd[-1] - pfa) * ranges[-1] ** 2 > _NEGLIGIBLE_RIM * radius[0] ** 2
     truncated = bool(pd[-1] >= 0.5 or (rim and low[-1] > 2 * pfa))
     if truncated:

@@ -20,7 +20,7 @@ from mcsim.arrays import Array
 FEWEST_FALSE_ALARMS = 3.69
 """With fewer expected, the true threshold may well (2.5%) lie above every score."""
 
-_PER_VALUE = ("value", "errors", "tail", "by_cluster")
+_PER_VALUE = ("value", "errors", "tail", "by_cluster", "interval")
 _ALL_ARE_MARKS = 2**18
 _TRIALS_BEAT_TAIL = 1000  # false alarms; their count is then as precise as the tail
 
@@ -67,7 +67,8 @@ class Ranking:
 
     def operate(self, pfa: Array) -> Operating:
         known = pfa >= self.lowest_pfa * (1 - 1e-9)
-        result = Operating(self._unknown(len(pfa)), np.full((3, len(pfa)), np.nan))
+        nothing = replace(self._unknown(len(pfa)), interval=np.full((len(pfa), 2), np.nan))
+        result = Operating(nothing, np.full((3, len(pfa)), np.nan))
         by_tail = known & (pfa * self.trials < _TRIALS_BEAT_TAIL) & (pfa <= 0.1) & bool(self._tail)
         for chosen, method in ((known & ~by_tail, self._by_trials), (by_tail, self._by_tail)):
             if chosen.any():
@@ -85,32 +86,38 @@ class Ranking:
         thresholds = known_values[np.searchsorted(known_ranks, ranks)]
         false_alarms, detections = self._exceedances(thresholds, pfa)
         # A threshold that is off moves Pd along the curve: by its slope times the error in Pfa.
-        reach = Z * np.sqrt(pfa * (1 - pfa) / self.trials) + 1 / size
-        ends = np.clip([pfa - reach, pfa + reach], 0, 1)
-        rise = np.diff(np.interp(ends, self._above[0, ::-1], self._above[1, ::-1]), axis=0)
-        slope = (rise / np.diff(ends, axis=0))[0]
-        errors = detections.errors - slope[:, None, None] * false_alarms.errors
-        spread = np.maximum(false_alarms.half_width, reach) * size
-        bounds = [np.interp(ranks + sign * spread, known_ranks, known_values) for sign in (1, -1)]
-        pd = replace(detections, value=np.where(pfa < 1, detections.value, 1), errors=errors)
-        return Operating(pd, np.array([thresholds, *bounds]))
+        binomial = Z * np.sqrt(pfa * (1 - pfa) / self.trials)
+        reach = np.clip(false_alarms.half_width, binomial + 0.5 / size, 1)
+        ends = np.clip(pfa + reach * [[-1], [1]], 0.5 / size, 1)
+        pd_at_ends = np.interp(ends, self._above[0, ::-1], self._above[1, ::-1])
+        slope = (pd_at_ends[1] - pd_at_ends[0]) / np.maximum(ends[1] - ends[0], 1e-300)
+        detections = replace(detections, value=np.where(pfa < 1, detections.value, 1))
+        errors = -slope[:, None, None] * false_alarms.errors
+        bounds = np.interp(ranks + reach * size * [[1], [-1]], known_ranks, known_values)
+        return Operating(
+            detections.with_threshold_error(errors, detections.tail, pd_at_ends),
+            np.array([thresholds, *bounds]),
+        )
 
     def _by_tail(self, pfa: Array) -> Operating:
-        assert self._tail is not None
-        thresholds = self._tail.threshold(pfa)
+        tail = self._tail
+        assert tail is not None
+        thresholds = tail.threshold(pfa)
         _, detections = self._exceedances(thresholds, pfa)
-        error = self._tail.relative_error(thresholds, detections)
-        spread = np.clip(error.half_width, 1e-9, 5)
-        low, high = (
-            self._tail.threshold(np.minimum(pfa * np.exp(s * spread), 0.5)) for s in (1, -1)
-        )
-        reach = np.maximum(spread, 0.3)  # wide enough to hold some of the H1 scores
-        ends = [self._tail.threshold(np.minimum(pfa * np.exp(s * reach), 0.5)) for s in (1, -1)]
-        pd_at_ends = np.interp(ends, self._ruler.marks, self._above[1, 2:-1:2])
-        slope = (pd_at_ends[0] - pd_at_ends[1]) / (2 * reach)
+        error = tail.relative_error(thresholds, detections)
+
+        def either_side(log_factor: Array) -> Array:
+            """The thresholds for a Pfa that much lower, and that much higher."""
+            return tail.threshold(np.minimum(pfa * np.exp(log_factor * [[-1], [1]]), 0.5))
+
+        spread = np.minimum(error.half_width, 5)
+        wide = np.maximum(spread, 0.3)  # enough to hold some of the H1 scores
+        pd_wide = np.interp(either_side(wide), self._ruler.marks, self._above[1, 2:-1:2])
+        slope = (pd_wide[1] - pd_wide[0]) / (2 * wide)
+        pd_at_ends = detections.value + (pd_wide - detections.value) * spread / wide
         return Operating(
-            replace(detections, tail=-slope[:, None] * error.tail),
-            np.array([thresholds, low, high]),
+            detections.with_threshold_error(0 * detections.errors, -slope[:, None] * error.tail, pd_at_ends),
+            np.array([thresholds, *either_side(spread)[::-1]]),
         )
 
     def _exceedances(self, thresholds: Array, pfa: Array) -> tuple[Estimate, Estimate]:

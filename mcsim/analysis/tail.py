@@ -22,7 +22,7 @@ class Tail:
 
     @classmethod
     def gaussian(cls, means: Array, deviations: Array, floor: float) -> "Tail":
-        z = np.array([-8.0, 12.0])
+        z = np.array([-4.0, 12.0])
         return cls(means[:, None] + deviations[:, None] * z, ndtr(-z), floor)
 
     def exceedance(self, thresholds: Array) -> Array:

@@ -25,5 +25,8 @@ class Sound:
     def through(self, transform: Callable[["Sound"], T]) -> T:
         """transform(self), computed once for all transforms that compare equal."""
         if transform not in self._transforms:
-            self._transforms[transform] = transform(self)
+            result = transform(self)
+            if result is self:  # remembering it would make a cycle, and keep the tile in memory
+                return result
+            self._transforms[transform] = result
         return self._transforms[transform]

@@ -47,11 +47,11 @@ class Batch:
     def filtered(self, linear_filter: Callable[[Sound], Sound]) -> "Batch":
         """The same trials after a linear filter."""
 
-        def apply(_: Batch) -> Batch:
-            signal = self._signal and self._signal.through(linear_filter)
-            return Batch(self._noise.through(linear_filter), signal, self._gain)
-
-        return self.shared(linear_filter, apply)
+        noise = self._noise.through(linear_filter)
+        if noise is self._noise:
+            return self
+        signal = self._signal and self._signal.through(linear_filter)
+        return self.shared(linear_filter, lambda _: Batch(noise, signal, self._gain))
 
     def shared(self, key: Hashable, compute: Callable[["Batch"], T]) -> T:
         """compute(self), done once for all the detectors that ask with an equal key."""

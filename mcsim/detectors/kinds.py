@@ -6,6 +6,7 @@ from mcsim.detectors.energy import Energy
 from mcsim.detectors.python import PythonDetector
 from mcsim.detectors.snaps import SNAP_DETECTORS
 from mcsim.detectors.spectrogram import SpectrogramRatio
+from mcsim.detectors.upcall import Upcall
 
 DETECTORS = (
     MatchedFilter,
@@ -14,6 +15,7 @@ DETECTORS = (
     SpectrogramCorrelation,
     ClippingCorrelator,
     Energy,
+    Upcall,
     PythonDetector,
     *SNAP_DETECTORS,
 )

@@ -47,7 +47,7 @@ def describe_failure(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)[1:]
     frames = [frame for frame in frames if not frame.filename.startswith("<frozen")]
     own = [frame for frame in frames if frame.filename == frames[0].filename]
-    where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    where = f" (in {own[-1].name}, line {own[-1].lineno})" if own else ""
     return f"raised {type(error).__name__}: {error}{where}"
 
 

@@ -16,7 +16,7 @@ from mcsim.execution.dispatch import Dispatcher
 from mcsim.execution.graph import check_windows, compute, propagate_all
 from mcsim.execution.progress import Progress
 from mcsim.execution.size import check_disk, measure
-from mcsim.execution.worker import Assignment, Ticket
+from mcsim.execution.worker import Assignment, Ticket, installation
 from mcsim.scenario import Scenario, ScenarioLike, load
 from mcsim.simulation.rehearsal import rehearse
 from mcsim.store import open_store
@@ -24,7 +24,7 @@ from mcsim.store.grid import LostChunkError
 from mcsim.store.layout import Layout
 from mcsim.store.location import Location, locate
 from mcsim.store.missing import Missing, everything, find_missing
-from mcsim.store.plan import ROOT, Plan, adopt, propose, published_number, read_plan, versions
+from mcsim.store.plan import ROOT, Plan, adopt, propose, published_number, read_plan
 from mcsim.store.publishing import Skeleton, sweep_up
 from mcsim.store.reading import resume_hint
 
@@ -94,9 +94,10 @@ def _complete(
     with connection as client:
         while not adopt(plan, latest, location):
             plan, latest = propose(scenario, location)
-        ticket = Ticket(uuid.uuid4().hex, location, versions())
+        ticket = Ticket(uuid.uuid4().hex, location, installation())
         try:
-            with _dispatching(client, Assignment(ticket, scenario, plan), progress) as dispatcher:
+            work = Assignment(ticket, scenario.for_workers(), plan)
+            with _dispatching(client, work, progress) as dispatcher:
                 if layout is None:
                     layout = propagate_all(dispatcher, scenario, plan.labels)
                     check_windows(layout)

@@ -1,15 +1,15 @@
-"""What a worker needs before it runs a task: the right versions, the store, one BLAS thread."""
+"""What a worker needs before it runs a task: the right versions, and sight of the store."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
-from threading import Lock
+from pathlib import Path
 from typing import Any
 
 from distributed import get_worker
-from threadpoolctl import threadpool_limits
 
 from mcsim.errors import InputError, RunError
+from mcsim.execution.process import one_blas_thread, reuse_freed_memory
 from mcsim.scenario import Scenario
 from mcsim.store.location import Location
 from mcsim.store.plan import Plan, versions
@@ -53,11 +53,18 @@ class Assignment:
         self.plan.check_in_force(self.location)
 
 
+def installation() -> dict[str, str]:
+    """mcsim is installed from a repository, so its version alone does not identify it."""
+    sources = sorted(Path(__file__).parents[1].glob("*/**/*.py"))
+    code = b"".join(path.read_bytes() for path in sources if path.parent.name != "scenarios")
+    return versions() | {"mcsim source": hashlib.sha256(code).hexdigest()[:12]}
+
+
 def objection(ticket: Ticket) -> str | None:
     """Why this process cannot work on the run, if there is a reason."""
     if ticket.attempt in _admitted:
         return None
-    if difference := version_difference(versions(), ticket.versions):
+    if difference := version_difference(installation(), ticket.versions):
         return difference
     try:
         if ticket.location.get(ticket.probe) is None:
@@ -89,30 +96,6 @@ def execute(task: tuple[Any, ...], assignment: Assignment, *shared: Any) -> Any:
     if reason := objection(assignment.ticket):
         raise RunError(f"worker {get_worker().name} at {get_worker().address} {reason}")
     assignment.checkpoint()
-    with _ONE_THREAD.held():
+    reuse_freed_memory()
+    with one_blas_thread():
         return function(assignment, *shared, *task[1:])
-
-
-class _OneBlasThread:
-    """Matrix products change their last bits with the thread count. The limit is process-wide,
-    so it holds from the first task's start to the last one's end."""
-
-    def __init__(self) -> None:
-        self._lock, self._users = Lock(), 0
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with self._lock:
-            if not self._users:
-                self._limits = threadpool_limits(1)
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    self._limits.restore_original_limits()
-
-
-_ONE_THREAD = _OneBlasThread()

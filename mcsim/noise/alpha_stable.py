@@ -9,6 +9,7 @@ from mcsim.audio import Sound
 from mcsim.kernels import exp, f32, i32, kernel, log, sin_turns
 from mcsim.noise.base import Background, Noise
 from mcsim.parameters import parameter
+from mcsim.randomness import LANES, next_bits, seed_lanes
 
 
 class AlphaStable(Noise):
@@ -20,26 +21,29 @@ class AlphaStable(Noise):
     cost: ClassVar[float] = 3
 
     def generate(self, rng: np.random.Generator, trials: range, background: Background) -> Sound:
-        samples = np.empty((len(trials), background.length), np.float32)
-        for rows in np.array_split(samples, min(len(samples), 1 + samples.size // 2**15)):
-            bits = rng.bit_generator.random_raw(rows.size)
-            _chambers_mallows_stuck(bits, f32(self.alpha), rows.reshape(-1))
-        return background.colour(samples)
+        size = len(trials) * background.length
+        samples = np.empty((-(-size // LANES), LANES), f32)
+        _chambers_mallows_stuck(seed_lanes(rng), f32(self.alpha), samples)
+        return background.colour(samples.reshape(-1)[:size].reshape(len(trials), -1))
 
 
 @kernel
-def _chambers_mallows_stuck(bits: Array, alpha: np.float32, out: Array) -> None:
+def _chambers_mallows_stuck(states: Array, alpha: np.float32, samples: Array) -> None:
     """X = sin(αV) / cos(V)^(1/α) · (cos((1 - α)V) / W)^((1 - α)/α), at scale 1/√2.
 
     V is uniform on ±π/2 and W exponential. The tails come from V near ±π/2, so the angles are
     written in terms of that small distance, which float32 holds precisely.
     """
     skew, inverse = abs(f32(1) - alpha), f32(1) / alpha
-    for i in range(len(bits)):
-        gap = (f32(i32(bits[i] >> np.uint64(33))) + f32(0.5)) * f32(2.0**-33)  # in turns
-        uniform = (f32(i32(bits[i] & np.uint64(0x7FFFFFFF))) + f32(0.5)) * f32(2.0**-31)
-        exponential = abs(log(uniform)) + f32(1e-8)
-        sine = sin_turns(f32(0.5) - alpha * f32(0.25) + alpha * gap)
-        inner = sin_turns(f32(0.25) * (f32(1) - skew) + skew * gap) / exponential
-        size = sine * exp(inverse * ((f32(1) - alpha) * log(inner) - log(sin_turns(gap))))
-        out[i] = size * (f32(0.5**0.5) if bits[i] & np.uint64(1 << 32) else f32(-(0.5**0.5)))
+    bits = np.empty(LANES, np.uint64)
+    for step in range(len(samples)):
+        next_bits(states, bits)
+        out = samples[step]
+        for i in range(len(out)):
+            gap = (f32(i32(bits[i] >> np.uint64(33))) + f32(0.5)) * f32(2.0**-33)  # in turns
+            uniform = (f32(i32(bits[i] & np.uint64(0x7FFFFFFF))) + f32(0.5)) * f32(2.0**-31)
+            exponential = abs(log(uniform)) + f32(1e-8)
+            sine = sin_turns(f32(0.5) - alpha * f32(0.25) + alpha * gap)
+            inner = sin_turns(f32(0.25) * (f32(1) - skew) + skew * gap) / exponential
+            size = sine * exp(inverse * ((f32(1) - alpha) * log(inner) - log(sin_turns(gap))))
+            out[i] = size * (f32(0.5**0.5) if bits[i] & np.uint64(1 << 32) else f32(-(0.5**0.5)))

@@ -2,6 +2,7 @@
 
 from mcsim.plot.curves import roc, roc_panels
 from mcsim.plot.physics import correlation_density, ocean, spectrogram, waveform
+from mcsim.plot.recordings import goodness_of_fit, recording
 from mcsim.plot.sweeps import (
     auc_against,
     pd_against,
@@ -14,11 +15,13 @@ from mcsim.plot.sweeps import (
 __all__ = [
     "auc_against",
     "correlation_density",
+    "goodness_of_fit",
     "ocean",
     "pd_against",
     "pd_against_range",
     "pd_against_snr",
     "pd_map",
+    "recording",
     "roc",
     "roc_panels",
     "spectrogram",

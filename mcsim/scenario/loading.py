@@ -102,7 +102,9 @@ def _validate(table: Table, context: dict[str, Any]) -> Setting:
     except ValidationError as error:
         raise InputError(explain(error, Setting)) from None
     check_setting(setting)
-    return setting.model_copy(update={"ocean": setting.propagation.default_ocean(setting.ocean)})
+    told = [detector.told for detector in setting.detectors.values()]
+    ocean = setting.propagation.default_ocean(setting.ocean, told)
+    return setting.model_copy(update={"ocean": ocean})
 
 
 def _surveys(points: list[Setting]) -> tuple[tuple[Survey, ...], tuple[tuple[int, int], ...]]:

@@ -1,6 +1,6 @@
 """A validated scenario: every point of its sweep, and the sites that serve them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -77,6 +77,11 @@ class Scenario:
         swept |= {path[:-1] for path in swept if path[-1] in ("kind", "engine")}
         table = _fill(self.first.model_dump(mode="json", exclude_none=True), self.written, swept)
         return {**table, "sweep": self.sweep} if self.axes else table
+
+    def for_workers(self) -> "Scenario":
+        """Without the tables as written, which may hold callables that do not pickle."""
+        axes = tuple(replace(axis, changes=()) for axis in self.axes)
+        return replace(self, written={}, sweep={}, axes=axes, context={})
 
     @property
     def inputs(self) -> dict[str, dict[str, str]]:

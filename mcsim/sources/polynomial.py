@@ -70,7 +70,7 @@ class PolynomialPhase(Call):
         skirt = 25 / self.duration
         half = int(np.ceil(2 * sample_rate / skirt))
         frequency = np.fft.rfftfreq(2 * half + 1, 1 / sample_rate)
-        outside = np.maximum(lowest - skirt - frequency, frequency - highest - skirt)
+        outside = np.maximum(lowest - frequency, frequency - highest) - 3 * skirt
         gain = np.cos(np.pi / 2 * np.clip(outside / skirt, 0, 1)) ** 2
         return np.roll(np.fft.irfft(gain, 2 * half + 1), half)
 

@@ -52,7 +52,10 @@ def locate(store: str | Path | Location) -> Location:
         return store
     scheme, separator, rest = str(store).partition("://")
     if not separator:
-        return Folder(str(Path(store).expanduser().absolute()))
+        path = Path(store).expanduser().absolute()
+        if not (existing := next(p for p in (path, *path.parents) if p.exists())).is_dir():
+            raise InputError(f"{existing} is not a folder, so it cannot be or hold a store")
+        return Folder(str(path))
     if scheme != "s3":
         raise InputError(f"a store is a folder or an s3:// URL, not {scheme}://")
     if "@" in rest or "?" in rest:

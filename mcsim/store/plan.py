@@ -8,8 +8,7 @@ import json
 import platform
 import re
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import version
+from importlib import import_module
 from typing import Any
 
 from mcsim.errors import InputError, RunError
@@ -25,10 +24,10 @@ PER_DETECTOR = ("score", "detection_index", "tail_threshold")
 _PACKAGES = ("mcsim", "numpy", "scipy", "numba", "pelagic", "pydantic", "dask", "distributed")
 
 
-@cache
 def versions() -> dict[str, str]:
     """What the numbers depend on, and what must match between client and workers."""
-    return {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}}
+    loaded = {name: import_module(name).__version__ for name in _PACKAGES}
+    return {"python": platform.python_version(), **loaded}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Timed comparisons with plain NumPy. Run them with `make bench`."""

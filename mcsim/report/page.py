@@ -1,0 +1,46 @@
+"""One self-contained HTML page."""
+
+import json
+from pathlib import Path
+
+import jinja2
+import tomli_w
+import xarray as xr
+from matplotlib.figure import Figure
+
+from mcsim import plot
+from mcsim.errors import InputError, suggest
+from mcsim.report.answers import Answers
+from mcsim.report.sections import sections
+from mcsim.report.text import heading
+
+_IMAGES = (".png", ".svg", ".pdf")
+_PAGES = (".html", ".htm")
+
+
+def write_report(ds: xr.Dataset, path: str | Path) -> Path:
+    """Write the page of a store's Dataset. A .png, .svg or .pdf path gets the ROC panels alone."""
+    path = Path(path).expanduser()
+    if path.suffix.lower() not in _IMAGES + _PAGES:
+        raise InputError(f"{path}: a report cannot end so. {suggest(path.suffix, _PAGES + _IMAGES)}")
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder, or its folder does not exist")
+    if path.suffix.lower() in _IMAGES:
+        plot.roc_panels(ds, Figure()).savefig(path, dpi=110)
+        return path
+    answers = Answers(ds)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("mcsim.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    page = templates.get_template("page.html").render(
+        name=ds.attrs["name"],
+        heading=heading(ds),
+        answers=answers.texts(),
+        sections=list(sections(ds, answers.pfa)),
+        scenario=tomli_w.dumps(json.loads(ds.attrs["scenario"]), indent=2),
+        inputs={Path(name).name: entry["sha256"] for name, entry in json.loads(ds.attrs["inputs"]).items()},
+        propagation=json.loads(ds.attrs["propagation"]),
+        versions=json.loads(ds.attrs["versions"]),
+    )
+    path.write_text(page, "utf-8")
+    return path

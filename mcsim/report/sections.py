@@ -1,0 +1,136 @@
+"""Which figures a store's page shows."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.figure import Figure
+
+from mcsim import analysis, plot
+from mcsim.analysis.ranges import RANGE
+from mcsim.errors import InputError
+from mcsim.plot.curves import panels, thinned
+from mcsim.plot.style import PANEL_INCHES, describe, first_point
+from mcsim.recordings import fit, scan
+from mcsim.report.figures import Picture, Section, picture, rendered
+from mcsim.report.text import TextTable
+from mcsim.simulation import example_stream
+
+_PANELS_PER_DIMENSION = 3
+_MOST_MAPS = 6
+_MOST_DETECTORS = 16
+_STREAM_SHOWN_S = 1.0
+
+
+def sections(ds: xr.Dataset, pfa: float | None) -> Iterator[Section]:
+    """`pfa` is the level for curves of Pd; None if the trials are too few for any."""
+    swept = [dim for dim in _outer(ds) if dim not in ("snr", "snr_db") and ds.sizes[dim] > 1]
+    at = f" At {describe(first_point(ds), swept)}." if swept else ""
+    if "drawn_ocean_sound_speed" in ds:
+        yield Section("The ocean", at, pictures=[picture("Sound-speed profiles", plot.ocean, ds)])
+    yield Section("The sound", "As emitted, and as received without noise." + at, pictures=[*_sounds(ds)])
+    if ds.sizes.get("draw", 1) > 1:
+        about = "How alike the oceans leave the waveform. The lower, the more a coherent detector loses by not knowing which it is in."
+        yield Section("Ocean to ocean", about + at, pictures=[picture("Correlation density", plot.correlation_density, ds)])
+    yield _roc(ds)
+    yield from _sweeps(ds.isel(detector=slice(_MOST_DETECTORS), missing_dims="ignore"), pfa)
+    if "stream_trials" in ds:
+        yield from _snaps(ds)
+
+
+def _outer(ds: xr.Dataset, but: tuple[str, ...] = ()) -> list[str]:
+    pooled = ("detector", "hypothesis", "draw", "trial", *but)
+    return [str(dim) for dim in ds["score"].dims if dim not in pooled]
+
+
+def _each(result: xr.Dataset, dims: list[str]) -> Iterator[tuple[str, xr.Dataset]]:
+    for index in np.ndindex(*(result.sizes[dim] for dim in dims)):
+        point = result.isel(dict(zip(dims, index, strict=True)))
+        yield describe(point, dims), point
+
+
+def _sounds(ds: xr.Dataset) -> Iterator[Picture]:
+    sounds: dict[str, Any] = {"Source": {"which": "emitted"}}
+    sounds |= {f"Received in draw {d}": {"draw": d} for d in range(min(2, ds.sizes.get("draw", 1)))}
+    for draw in (plot.waveform, plot.spectrogram):
+        yield from (picture(f"{name}: {draw.__name__}", draw, ds, **which) for name, which in sounds.items())
+
+
+def _roc(ds: xr.Dataset) -> Section:
+    rows, log = list(panels(ds)), "min_pfa" in ds
+    pictures = [picture(title, plot.roc, curves, log=log) for row in rows for title, curves in row]
+    about = "Bands are 95% intervals."
+    if len(rows) < np.prod([ds.sizes[dim] for dim in _outer(ds)]):
+        about += f" These are {len(rows)} points spread over the sweep."
+    kinds = ds["detector_kind"].values.reshape(-1).tolist()
+    if ds.attrs.get("has_bound") and ds.attrs["levels"] != "physical":
+        about += " Circles are the matched filter's closed form, which no detector can beat."
+        coherent = np.isin(kinds, ["stft", "matched_filter"]) & ds["knows_ocean"].values
+        if coherent.any() and "detector" in ds.dims:
+            level = ds.attrs["levels"]
+            one = ds.isel(dict.fromkeys(_outer(ds, (level,)), 0) | {"detector": np.flatnonzero(coherent)[-1]})
+            title = f"{one['detector'].item()} against the closed form"
+            pictures.append(picture(title, plot.roc, thinned(one, 4), log=True))
+    return Section("ROC curves", about, pictures=pictures)
+
+
+def _sweeps(ds: xr.Dataset, pfa: float | None) -> Iterator[Section]:
+    dims = [dim for dim in _outer(ds) if ds.sizes[dim] > 1]
+    for dim in dims:
+        few, others = thinned(ds, _PANELS_PER_DIMENSION, keep=(dim,)), _outer(ds, (dim,))
+        is_range = dim == RANGE and ds[RANGE].dtype.kind in "fiu"
+        section = Section(f"Against {ds[dim].attrs.get('long_name', dim)}", "Bands and bars are 95% intervals.")
+        for title, result in _each(analysis.pd_at(few, pfa), others) if pfa else ():
+            draw, options = (plot.pd_against_range, {}) if is_range else (plot.pd_against, {"dim": dim})
+            section.pictures.append(picture(title, draw, result, **options))
+        if is_range:
+            section.about += " In the light bands lie 90% of oceans."
+            if RANGE in ds["transmission_loss"].dims:
+                lines = thinned(ds, 4, keep=(dim,))
+                section.pictures.append(picture("Transmission loss", plot.transmission_loss, lines))
+        if not (is_range and pfa):
+            for title, result in _each(analysis.auc(few), others):
+                section.pictures.append(picture(title, plot.auc_against, result, dim=dim))
+        yield section
+    grid = (RANGE, "receiver_depth")
+    if pfa and all(dim in dims and ds[dim].dtype.kind in "fiu" for dim in grid):
+        few = thinned(ds.isel(detector=slice(_MOST_MAPS), missing_dims="ignore"), 1, keep=grid)
+        result = analysis.pd_at(few, pfa)
+        maps = _each(result, [str(dim) for dim in result["pd"].dims if dim not in grid])
+        yield Section("Depth and range", pictures=[picture(title, plot.pd_map, data) for title, data in maps])
+
+
+def _snaps(ds: xr.Dataset) -> Iterator[Section]:
+    try:
+        stream, goodness = example_stream(ds), fit(ds)
+    except InputError as error:
+        yield Section("A stretch of the stream", f"Not shown: {error}")
+        return
+    rate, frame = stream.sample_rate, stream.frame_length
+    first = min(stream.h0[0], stream.h1[0]) * frame
+    audio = stream.audio[: first + round(_STREAM_SHOWN_S * rate)]
+    tables = json.loads(ds.attrs["scenario"])["detectors"]
+    framed = {label: table for label, table in tables.items() if "frame" in table}
+    scores = {label: scan(audio, table, sample_rate=rate) for label, table in framed.items()}
+    for score in scores.values():
+        score.attrs.pop("threshold", None)
+    marks, pictures = (stream.h1 + 0.5) * frame / rate, []
+    brief = max(0, int(stream.h1[0] * frame - 0.02 * rate))
+    views = [("A tenth of a second", brief, 0.1, {})]
+    labels = list(scores)
+    views += [("One second, scored", first, _STREAM_SHOWN_S, {k: scores[k] for k in labels[i : i + 3]}) for i in range(0, len(labels), 3)]
+    for title, start, seconds, shown in views:
+        figure = Figure((PANEL_INCHES[0] + 0.5, 0.6 + 1.5 * (2 + len(shown))), layout="constrained")
+        stretch = stream.audio[start : start + round(seconds * rate)]
+        plot.recording(stretch, rate, shown, figure.subplots(2 + len(shown)), start=start / rate, marks=marks)
+        pictures.append(rendered(title, figure))
+    yield Section("A stretch of the stream", "Triangles mark the frames in which a snap arrives.", pictures=pictures)
+
+    figures = [Figure(PANEL_INCHES, layout="constrained") for _ in range(4)]
+    plot.goodness_of_fit(goodness, [figure.add_subplot() for figure in figures])
+    header = ["", *(f"H{h} {part}" for h in (0, 1) for part in goodness["part"].values)]
+    rows = [[str(ks["distribution"].item()).title(), *(f"{v:.4f}" for v in ks.values.ravel())] for ks in goodness["ks"]]
+    table = TextTable("Kolmogorov-Smirnov statistics of the LP residual's spectrum", header, rows)
+    yield Section("Goodness of fit", "", [table], [rendered("", figure) for figure in figures])

@@ -1,0 +1,45 @@
+import os
+
+import matplotlib
+import pytest
+from hypothesis import HealthCheck, settings
+
+matplotlib.use("Agg")
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+settings.register_profile(
+    "mcsim",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("mcsim")
+
+
+@pytest.fixture(scope="session")
+def client():
+    from mcsim.execution import connect
+
+    with connect(workers=2) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def run(client, tmp_path_factory):
+    """run(scenario, **overrides) gives the Dataset of a fresh store. __ in a key stands for a dot."""
+    import mcsim
+
+    def run(scenario, **overrides):
+        loaded = mcsim.load(scenario, {k.replace("__", "."): v for k, v in overrides.items()})
+        return mcsim.run(loaded, tmp_path_factory.mktemp("run") / "store.zarr", client=client)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """A quick scenario that needs no solver. Do not change it in place."""
+    from tests.scenarios import measured
+
+    return measured(tmp_path_factory.mktemp("inputs"))
