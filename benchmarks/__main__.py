@@ -46,7 +46,13 @@ def main(names: list[str]) -> None:
         with tempfile.TemporaryDirectory() as folder:
             for row in group(Path(folder)):
                 ratio = f"{number(row.baseline / row.ours)}x" if row.baseline else ""
-                cells = (number(row.ours), number(row.baseline), row.unit, ratio, number(row.peak_mb))
+                cells = (
+                    number(row.ours),
+                    number(row.baseline),
+                    row.unit,
+                    ratio,
+                    number(row.peak_mb),
+                )
                 print(line(row.name, *cells, row.note), flush=True)
 
 

@@ -83,7 +83,9 @@ class Baseline:
         if model.kind == "shrimp":
             count = self.rng.poisson(model.rate * noise.size / self.rate)
             impulses = np.zeros(size)
-            impulses.flat[self.rng.integers(noise.size, size=count)] = self.rng.lognormal(size=count)
+            impulses.flat[self.rng.integers(noise.size, size=count)] = self.rng.lognormal(
+                size=count
+            )
             noise += signal.oaconvolve(impulses, model.pulse(self.rate)[None], "same", axes=1)
         return noise
 
@@ -159,7 +161,9 @@ class Baseline:
         def score(audio: Array, white: object, spectrogram: Spectrogram, calls: Array) -> Array:
             s = spectrogram(self.colour is not None, *frames)
             lags = range(s.shape[1] - len(kernel) + 1)
-            return np.max([np.einsum("tab,ab->t", s[:, i : i + len(kernel)], kernel) for i in lags], 0)
+            return np.max(
+                [np.einsum("tab,ab->t", s[:, i : i + len(kernel)], kernel) for i in lags], 0
+            )
 
         return score
 

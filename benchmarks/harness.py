@@ -33,7 +33,9 @@ def run_process(argv: Sequence[object]) -> tuple[float, float]:
     """Wall seconds, and the peak memory in MB of the largest process."""
     with tempfile.TemporaryFile("w+") as log:
         command = [sys.executable, "-c", _MEASURE, *map(str, argv)]
-        done = subprocess.run(command, stdout=subprocess.PIPE, stderr=log, env=os.environ | ONE_THREAD)
+        done = subprocess.run(
+            command, stdout=subprocess.PIPE, stderr=log, env=os.environ | ONE_THREAD
+        )
         if done.returncode:
             log.seek(0)
             raise RuntimeError(f"{argv} failed:\n{log.read()}")

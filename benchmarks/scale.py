@@ -76,7 +76,9 @@ def many_blocks(folder: Path, blocks: int = 20_000) -> Iterator[Row]:
         before = client.run_on_scheduler(time.thread_time)
         Thread(target=watch, daemon=True).start()
         try:
-            ds = mcsim.run(mcsim.load("hudson_canyon", changes), folder / "blocks.zarr", client=client)
+            ds = mcsim.run(
+                mcsim.load("hudson_canyon", changes), folder / "blocks.zarr", client=client
+            )
         finally:
             finished.set()
             blocking.BLOCK_SECONDS = usual
@@ -84,16 +86,28 @@ def many_blocks(folder: Path, blocks: int = 20_000) -> Iterator[Row]:
         per_block = (client.run_on_scheduler(time.thread_time) - before) / blocks
     assert ds["score"].data.npartitions == blocks
     quarters = " → ".join(f"{np.median(part):.0f}" for part in np.array_split(memory, 4))
-    yield Row(f"{blocks:,} blocks: scheduler's time for each", 1e3 * per_block, None, max(memory), "ms",
-        f"feeds {usual[1] / per_block:,.0f} cores with {usual[1]:g} s blocks; MB by quarter: {quarters}")
+    yield Row(
+        f"{blocks:,} blocks: scheduler's time for each",
+        1e3 * per_block,
+        None,
+        max(memory),
+        "ms",
+        f"feeds {usual[1] / per_block:,.0f} cores with {usual[1]:g} s blocks; MB by quarter: {quarters}",
+    )
 
 
 def billion_scores(folder: Path) -> Row:
     store, dims = folder / "billion.zarr", ("hypothesis", "draw", "trial")
-    noise = dask.array.random.default_rng(0).standard_normal((2, 100, 5_000_000), chunks=(2, 1, 500_000), dtype="f4")
+    noise = dask.array.random.default_rng(0).standard_normal(
+        (2, 100, 5_000_000), chunks=(2, 1, 500_000), dtype="f4"
+    )
     scores = noise + np.array([0, 2], "f4")[:, None, None]
     encoding = {"score": {"compressors": [{"name": "crc32c"}]}}
-    xr.Dataset({"score": (dims, scores)}, {"hypothesis": [0, 1]}).to_zarr(store, encoding=encoding, consolidated=False)
-    script = f"import mcsim, xarray; mcsim.roc(xarray.open_zarr({str(store)!r}, consolidated=False))"
+    xr.Dataset({"score": (dims, scores)}, {"hypothesis": [0, 1]}).to_zarr(
+        store, encoding=encoding, consolidated=False
+    )
+    script = (
+        f"import mcsim, xarray; mcsim.roc(xarray.open_zarr({str(store)!r}, consolidated=False))"
+    )
     seconds, peak = run_process([sys.executable, "-c", script])
     return Row("ROC over 1e9 stored scores, two cores", seconds, None, peak)

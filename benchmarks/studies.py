@@ -42,7 +42,10 @@ WHISTLE = {
 }
 UNKNOWN = {"source.phase": "random", "source.arrival_spread": 0.25}
 VARIED = {"source.frequency": {"mean": [100, 0, 48], "normal": [3, 0, 4]}}
-OWN = {"kind": "python", "function": f"{shipped()['own_detector'].with_name('my_detector.py')}:score"}
+OWN = {
+    "kind": "python",
+    "function": f"{shipped()['own_detector'].with_name('my_detector.py')}:score",
+}
 
 HEADLINE = {
     "Hudson, 20,000 trials": {"trials": 20000},
@@ -51,7 +54,9 @@ HEADLINE = {
 }
 VARIANTS = {
     "Hann 512, hop 64": FEW | framed(window=512, hop=64, taper="hann") | {"trials": 2500},
-    "Kaiser 100, hop 150": FEW | framed(window=100, hop=150, taper=["kaiser", 6]) | {"trials": 10000},
+    "Kaiser 100, hop 150": FEW
+    | framed(window=100, hop=150, taper=["kaiser", 6])
+    | {"trials": 10000},
     "1 draw": {"ocean.draws": 1, "trials": 500_000},
     "2,000 draws": {"ocean.draws": 2000, "ocean.truth": "fresh", "ocean.bank": 50, "trials": 256},
     "bank of 200": {"ocean.draws": 20, "ocean.bank": 200},
@@ -88,14 +93,20 @@ def toml(value: Any) -> str:
     return "none" if value is None else json.dumps(value)
 
 
-def run_command(store: Path, changes: dict[str, Any], workers: int = 1, name: str = "hudson_canyon") -> tuple[float, float]:
+def run_command(
+    store: Path, changes: dict[str, Any], workers: int = 1, name: str = "hudson_canyon"
+) -> tuple[float, float]:
     shutil.rmtree(store, ignore_errors=True)
     settings = [f"--set={key}={toml(value)}" for key, value in changes.items()]
     return run_process([*MCSIM, "run", name, "--out", store, "--workers", workers, *settings])
 
 
 def rows(folder: Path, studies: dict[str, dict[str, Any]]) -> Iterator[Row]:
-    soundfile.write(folder / "sea.wav", np.random.default_rng(0).normal(0, 0.1, 4_800_000).cumsum() / 1000 % 2 - 1, 8000)
+    soundfile.write(
+        folder / "sea.wav",
+        np.random.default_rng(0).normal(0, 0.1, 4_800_000).cumsum() / 1000 % 2 - 1,
+        8000,
+    )
     store = folder / "study.zarr"
     for name, changes in studies.items():
         if "noise.file" in changes:
@@ -106,4 +117,11 @@ def rows(folder: Path, studies: dict[str, dict[str, Any]]) -> Iterator[Row]:
         ds = mcsim.open_store(store)
         trials = ds["score"].size / ds.sizes["detector"]
         baseline = Baseline(mcsim.load("hudson_canyon", changes).first, ds).seconds_per_trial()
-        yield Row(name, 1e6 * seconds / trials, 1e6 * baseline, peak, "µs/trial", f"{seconds:.1f} s in all")
+        yield Row(
+            name,
+            1e6 * seconds / trials,
+            1e6 * baseline,
+            peak,
+            "µs/trial",
+            f"{seconds:.1f} s in all",
+        )

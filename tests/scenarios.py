@@ -42,7 +42,11 @@ def whale_detectors(**frames):
         for knowledge in KNOWLEDGE
     }
     correlation = {"kind": "spectrogram_correlation", "bandwidth": 15, "segments": [SEGMENT]}
-    return {"matched_filter": {"kind": "matched_filter"}, **informed, "correlation": correlation | frames}
+    return {
+        "matched_filter": {"kind": "matched_filter"},
+        **informed,
+        "correlation": correlation | frames,
+    }
 
 
 def write_toml(path, scenario):
@@ -56,8 +60,12 @@ def write_toml(path, scenario):
 
 
 def command(*arguments, **options):
-    return subprocess.run([*MCSIM, *map(str, arguments)], capture_output=True, text=True, timeout=240, **options)
+    return subprocess.run(
+        [*MCSIM, *map(str, arguments)], capture_output=True, text=True, timeout=240, **options
+    )
 
 
 def files(store):
-    return {str(p.relative_to(store)): p.read_bytes() for p in Path(store).rglob("*") if p.is_file()}
+    return {
+        str(p.relative_to(store)): p.read_bytes() for p in Path(store).rglob("*") if p.is_file()
+    }

@@ -52,7 +52,9 @@ def test_normal_deviates_are_normal_and_independent():
     flat = rows.ravel()
     for lag in (1, LANES, 2 * LANES):  # the next lane, Box-Muller's partner, the next step
         for power in (1, 2):
-            assert abs(np.corrcoef(flat[:-lag] ** power, flat[lag:] ** power)[0, 1]) < 4 / np.sqrt(flat.size)
+            assert abs(np.corrcoef(flat[:-lag] ** power, flat[lag:] ** power)[0, 1]) < 4 / np.sqrt(
+                flat.size
+            )
 
 
 @given(st.integers(0, 2**63), st.integers(0, 99), st.integers(1, 99))

@@ -44,7 +44,9 @@ class DenseStftRatio:
     def __call__(self, x, templates):
         data, means = self.vector(x), self.vector(templates)
         weighted = means @ self.inverse
-        return logsumexp(weighted @ data - np.sum(weighted * means, axis=1) / 2) - np.log(len(means))
+        return logsumexp(weighted @ data - np.sum(weighted * means, axis=1) / 2) - np.log(
+            len(means)
+        )
 
 
 def recognition_score(x, rate, segments, bandwidth, window=256, hop=128, taper="boxcar"):
@@ -57,9 +59,13 @@ def recognition_score(x, rate, segments, bandwidth, window=256, hop=128, taper="
             if t < piece["duration"] - 1e-9:
                 break
             t -= piece["duration"]
-        offset = frequencies - (piece["start"] + t / piece["duration"] * (piece["end"] - piece["start"]))
+        offset = frequencies - (
+            piece["start"] + t / piece["duration"] * (piece["end"] - piece["start"])
+        )
         kernel.append((1 - offset**2 / bandwidth**2) * np.exp(-(offset**2) / (2 * bandwidth**2)))
-    return max(np.sum(kernel * s[lag : lag + len(kernel)]) for lag in range(len(s) - len(kernel) + 1))
+    return max(
+        np.sum(kernel * s[lag : lag + len(kernel)]) for lag in range(len(s) - len(kernel) + 1)
+    )
 
 
 def templates(ds, knowledge, draw, snr):

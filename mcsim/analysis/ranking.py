@@ -116,7 +116,9 @@ class Ranking:
         slope = (pd_wide[1] - pd_wide[0]) / (2 * wide)
         pd_at_ends = detections.value + (pd_wide - detections.value) * spread / wide
         return Operating(
-            detections.with_threshold_error(0 * detections.errors, -slope[:, None] * error.tail, pd_at_ends),
+            detections.with_threshold_error(
+                0 * detections.errors, -slope[:, None] * error.tail, pd_at_ends
+            ),
             np.array([thresholds, *either_side(spread)[::-1]]),
         )
 

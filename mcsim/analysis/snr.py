@@ -18,8 +18,8 @@ from mcsim.errors import InputError
 
 class Crossing(NamedTuple):
     decibels: Estimate
-    slack: float = 0.0
-    """What the grid's coarseness adds to the half-width, in dB."""
+    slack: Array
+    """What the grid's coarseness adds below and above, in dB."""
     note: str = ""
 
 
@@ -56,16 +56,16 @@ def required_snr(ds: xr.Dataset, pd: float, pfa: float, *, by: str | None = None
             at[profiles.dims.index("detector")] = kinds.index("matched_filter")
             bound = crossings[tuple(at)]
             loss = Estimate.combine([own.decibels, bound.decibels], (1, -1))
-            columns |= bounded(
-                "loss_db", *_with_bounds(loss, (own is not bound) * (own.slack + bound.slack))
-            )
+            slack = (own is not bound) * (own.slack + bound.slack[::-1])
+            columns |= bounded("loss_db", *_with_bounds(loss, slack))
         return columns | {"note": own.note}
 
     return profiles.dataset(row).assign_coords(pd=pd)
 
 
-def _with_bounds(estimate: Estimate, slack: float) -> Array:
-    return estimate.value[0] + np.array([0, -1, 1]) * min(estimate.half_width[0] + slack, 1e3)
+def _with_bounds(estimate: Estimate, slack: Array) -> Array:
+    below, above = np.minimum(estimate.half_width[0] + slack, 1e3)
+    return estimate.value[0] + np.array([0, -below, above])
 
 
 def _cross(d: Array, curve: Sequence[Estimate], pd: float, pfa: float) -> Crossing:
@@ -76,23 +76,24 @@ def _cross(d: Array, curve: Sequence[Estimate], pd: float, pfa: float) -> Crossi
     below = np.flatnonzero(values < pd)
     if np.isnan(values).any() or not len(below) or below[-1] == len(d) - 1:
         note = f"add {'higher' if len(below) else 'lower'} SNRs"
-        return Crossing(replace(curve[0], value=np.array([np.nan])), 0, note)
+        return Crossing(replace(curve[0], value=np.array([np.nan])), np.zeros(2), note)
     i = below[-1]
     pair, ends = curve[i : i + 2], d[i : i + 2]
     edge = min(0.5 / curve[0].trials, 1 - pd, pd)
     z, target = ndtri(np.clip(values, edge, 1 - edge)), ndtri(pd)
     part = (target - z[i]) / (z[i + 1] - z[i])
     straight = ends[0] + part * (ends[1] - ends[0])
-    used = (values > 0) & (values < 1) & (d > 0)
+    used = (values > 0) & (values < 1)
     if not used[i : i + 2].all():  # a Pd of exactly 0 or 1 says only that the crossing is between
+        if used[i] and z[i] > ndtri(pfa):  # the line from the origin, where Pd = Pfa, may say more
+            straight = min(straight, d[i] * (target - ndtri(pfa)) / (z[i] - ndtri(pfa)))
         estimate = replace(Estimate.combine(pair, (0, 0)), value=20 * np.log10([straight]))
-        return Crossing(estimate, 20 * np.abs(np.log10(ends / straight)).max(), "add SNRs near it")
+        return Crossing(estimate, 20 * np.abs(np.log10(ends / straight)), "add SNRs near it")
     fine = np.linspace(*ends, 257)  # type: ignore[call-overload]
     curved = PchipInterpolator([0, *d[used]], [ndtri(pfa), *z[used]])(fine)
     crossing = np.interp(target, curved, fine)
     density = np.exp(-(z[i : i + 2] ** 2) / 2) / np.sqrt(2 * np.pi)
     decibels_per_z = 20 / np.log(10) / crossing * (ends[1] - ends[0]) / (z[i + 1] - z[i])
     estimate = Estimate.combine(pair, -decibels_per_z * np.array([1 - part, part]) / density)
-    return Crossing(
-        replace(estimate, value=20 * np.log10([crossing])), abs(10 * np.log10(crossing / straight))
-    )
+    slack = np.full(2, abs(10 * np.log10(crossing / straight)))
+    return Crossing(replace(estimate, value=20 * np.log10([crossing])), slack)

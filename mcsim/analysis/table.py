@@ -13,6 +13,7 @@ from mcsim.analysis.study import Index, Study
 from mcsim.errors import InputError
 
 _USUAL_PFA = (1e-2, 1e-3)
+_FALSE_ALARMS_WORTH_SHOWING = 10
 
 
 def summary(
@@ -29,7 +30,10 @@ def summary(
     levels = checked_pfa(pfa) if np.size(pfa) else np.empty(0)  # type: ignore[arg-type]
     asked = len(levels) or len(rates)
     if not asked:
-        levels = np.unique([0.1, *_USUAL_PFA, float(ds.get("min_pfa", 0.01))])[::-1]
+        trials = ds["score"].sizes.get("draw", 1) * ds["score"].sizes.get("trial", 1)
+        lowest = float(ds.get("min_pfa", _FALSE_ALARMS_WORTH_SHOWING / trials))
+        usual = [level for level in _USUAL_PFA if level >= lowest]
+        levels = np.unique([0.1, *usual, float(ds.get("min_pfa", 0.1))])[::-1]
     decisions = 3600 / study.spread("decision_interval", np.nan)
     if not np.all((rates > 0) & (rates <= decisions.min())):
         raise InputError(

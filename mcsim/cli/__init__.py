@@ -1,5 +1,6 @@
 """The mcsim command: parse, call the API, print. Commands import their machinery when run."""
 
+import gc
 import sys
 
 import typer
@@ -20,8 +21,12 @@ for module in (study, results, recordings):
 
 
 def main() -> None:
+    # Importing the scientific stack makes half a million objects, none of them garbage.
+    gc.set_threshold(50_000)
     try:
         app(prog_name="mcsim")
     except (InputError, RunError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()  # spares the collection at exit

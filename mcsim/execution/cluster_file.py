@@ -2,7 +2,10 @@
 
 import inspect
 import ipaddress
+import os
 import pkgutil
+import shlex
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -48,6 +51,8 @@ class ClusterFile(Part):
         sized = self.workers or self.adapt
         if self._factory is SSHCluster and sized:
             raise ValueError("an SSHCluster has a worker on each of options.hosts after the first")
+        if self._factory is SSHCluster and len(self.options.get("hosts", ())) < 2:
+            raise ValueError("options.hosts must list the scheduler's host, then the workers'")
         if self._factory not in (SSHCluster, LocalCluster) and not sized:
             raise ValueError("give workers = N, or adapt = { minimum = 0, maximum = N }")
         return self
@@ -129,6 +134,12 @@ class ClusterFile(Part):
             scheduler |= {"protocol": protocol, "port": 0, "idle_timeout": "1 hour"} | scheduler
             workers = options.setdefault("worker_options", {})
             workers |= {"dashboard_address": LOOPBACK_DASHBOARD, "death_timeout": 60} | workers
+            # A batch job inherits this setting, which decides the last bits; a login does not.
+            if kernels := os.environ.get("OPENBLAS_CORETYPE"):
+                pythons = options.get("remote_python") or sys.executable
+                pythons = [pythons] * len(options["hosts"]) if isinstance(pythons, str) else pythons
+                prefix = f"OPENBLAS_CORETYPE={shlex.quote(kernels)}"
+                options["remote_python"] = [f"{prefix} {python}" for python in pythons]
         elif self.class_.startswith("dask_jobqueue"):
             pages = ["--dashboard-address", LOOPBACK_DASHBOARD]  # type: ignore[assignment]
             options["worker_extra_args"] = [*pages, *options.get("worker_extra_args", [])]

@@ -46,15 +46,21 @@ def connect(
     return _started(_local(workers or min(CPU_COUNT, most_useful or CPU_COUNT), processes))
 
 
+class _Client(Client):
+    def __del__(self) -> None:
+        """Dask's would spend 20 s trying to close a client that never connected."""
+
+
 @contextmanager
 def _existing(address: str) -> Iterator[Client]:
     """A tls:// address takes its certificates from Dask's configuration."""
     try:
         with _quiet():
-            client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+            client = _Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (ValueError, TypeError) as error:
-        hint = " Give --tls-ca-file, --tls-cert and --tls-key." if "tls" in address else ""
-        raise InputError(f"scheduler = {address!r}: {error}{hint}") from None
+        needs = "it needs certificates: give --tls-ca-file, --tls-cert and --tls-key"
+        cause = needs if "ssl_context" in str(error) else error
+        raise InputError(f"scheduler = {address!r}: {cause}") from None
     except OSError as error:
         raise RunError(
             f"no Dask scheduler answers at {address}: {error.__cause__ or error}"
@@ -87,7 +93,6 @@ def _local(cores: int, processes: bool) -> Iterator[LocalCluster]:
         protocol="tcp://",  # inproc:// looks up its own address with a socket to a public host
         host="127.0.0.1",
         dashboard_address=LOOPBACK_DASHBOARD,
-        worker_dashboard_address=LOOPBACK_DASHBOARD,
         scheduler_kwargs={"dashboard": False},
         memory_limit=0,  # threads share the caller's memory, which is not Dask's to police
         silence_logs=logging.CRITICAL,

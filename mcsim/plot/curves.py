@@ -12,7 +12,8 @@ from mcsim import analysis
 from mcsim.plot.style import PANEL_INCHES, axes, describe, legend, line_style, lines, literal
 
 _OCEANS = ("matched", "uncertain", "mean")
-_MOST_POINTS = 12
+_MOST_POINTS = 6
+_MOST_PANELS = 12
 
 
 def roc(ds: xr.Dataset, ax: Axes | None = None, *, log: bool | None = None) -> Axes:
@@ -60,7 +61,7 @@ def roc(ds: xr.Dataset, ax: Axes | None = None, *, log: bool | None = None) -> A
     ax.set(xscale="log", xlim=(float(curves["pfa"][0]) * 0.999, 1)) if log else ax.set(
         xlim=(-0.01, 1)
     )
-    legend(ax, handles, labels, loc="best" if log else "lower right")
+    legend(ax, handles, labels, None if log or len(labels) > 7 else "lower right")
     return ax
 
 
@@ -86,7 +87,7 @@ def roc_panels(ds: xr.Dataset, figure: Figure | None = None) -> Figure:
 def panels(ds: xr.Dataset) -> Iterator[list[tuple[str, xr.Dataset]]]:
     """For each sweep point of a spread of them, titled curves for each state of knowledge."""
     groups = _by_knowledge(ds)
-    few = thinned(ds, _MOST_POINTS // len(groups))
+    few = thinned(ds, min(_MOST_POINTS, _MOST_PANELS // len(groups)))
     curves = analysis.roc(few)
     dims = [dim for dim in curves["pd"].dims if dim not in ("detector", "pfa")]
     for index in np.ndindex(*(curves.sizes[dim] for dim in dims)):
@@ -103,13 +104,8 @@ def thinned(ds: xr.Dataset, most: int, keep: tuple[str, ...] = ()) -> xr.Dataset
     counts = {dim: size for dim, size in ds["score"].sizes.items() if dim not in whole}
     while np.prod(list(counts.values())) > max(most, 1):
         counts[max(counts, key=lambda dim: counts[dim])] -= 1
-    places = {
-        dim: np.linspace(0, ds.sizes[dim] - 1, n) if n > 1 else [ds.sizes[dim] // 2]
-        for dim, n in counts.items()
-    }
-    return ds.isel(
-        {dim: np.round(at).astype(int) for dim, at in places.items() if len(at) < ds.sizes[dim]}
-    )
+    places = {dim: (np.arange(n) + 0.5) * ds.sizes[dim] / n for dim, n in counts.items()}
+    return ds.isel({dim: at.astype(int) for dim, at in places.items() if len(at) < ds.sizes[dim]})
 
 
 def _by_knowledge(ds: xr.Dataset) -> list[tuple[str, dict[str, Any]]]:

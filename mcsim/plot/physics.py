@@ -24,7 +24,7 @@ def ocean(ds: xr.Dataset, ax: Axes | None = None) -> Axes:
     ax, speeds = axes(ax), np.atleast_2d(first_point(ds)["drawn_ocean_sound_speed"].values)
     draws = ax.plot(speeds[:_MOST_DRAWS].T, ds["depth"], color=COLOURS[1], alpha=0.3, linewidth=0.7)
     mean = ax.plot(speeds.mean(axis=0), ds["depth"], color="black", linewidth=1.5)
-    legend(ax, [draws[0], *mean], ["draws", "their mean"])
+    legend(ax, [draws[0], *mean], ["draws", "their mean"], "best")
     ax.set(xlabel="Sound speed (m/s)", ylabel="Depth (m)")
     ax.ticklabel_format(useOffset=False)
     ax.yaxis.set_inverted(True)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.transforms import ScaledTranslation
 
 from mcsim.errors import InputError
 
@@ -13,7 +14,7 @@ COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#5
 """Okabe and Ito's, which stay apart with every kind of colour blindness."""
 DASHES = ("-", (0, (5, 2)), "-.", (0, (1, 1)))
 MARKERS = "osD^v<>P"
-PANEL_INCHES = (4.2, 3.4)
+PANEL_INCHES = (4.2, 3.7)
 MOST_LINES = 32
 
 
@@ -38,7 +39,14 @@ def line_style(number: int) -> dict[str, Any]:
     return {"color": COLOURS[number % len(COLOURS)], "linestyle": dashes, "linewidth": 1.5}
 
 
-def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:
+def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], loc: Any = None) -> None:
+    """Without a `loc` that is known to be empty, it goes under the axes."""
+    options: dict[str, Any] = {"loc": loc}
+    if loc is None:
+        columns = 2 if max(map(len, labels), default=0) <= 22 else 1
+        below = ax.transAxes + ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)
+        options = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+        options["ncols"] = columns
     if any(labels):
         texts = [literal(label) for label in labels]
         ax.legend(handles, texts, fontsize=8.5, framealpha=0.85, edgecolor="none", **options)
@@ -55,8 +63,8 @@ def describe(data: xr.Dataset | xr.DataArray, dims: Sequence[Any]) -> str:
     parts = []
     for dim in dims:
         value, units = data[dim].item(), data[dim].attrs.get("units", "1")
-        if dim == "detector" or isinstance(value, str):
-            parts.append(str(value))
+        if isinstance(value, str):
+            parts.append(value if dim == "detector" else f"{dim}: {value}")
         else:
             name = "SNR" if dim in ("snr", "snr_db") else str(dim).replace("_", " ")
             parts.append(f"{name} {value:.10g}" + ("" if units == "1" else f" {units}"))

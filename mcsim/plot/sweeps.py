@@ -26,7 +26,7 @@ def auc_against(ds: xr.Dataset, ax: Axes | None = None, *, dim: str) -> Axes:
     ax = _along(
         axes(ax), ds if "auc" in ds else analysis.auc(ds), "auc", dim, ("auc_low", "auc_high")
     )
-    ax.set_ylabel("Area under the ROC curve")
+    ax.set(ylabel="Area under the ROC curve", ylim=(min(0.48, ax.get_ylim()[0]), 1.01))
     return ax
 
 
@@ -126,7 +126,7 @@ def _along(ax: Axes, data: xr.Dataset, name: str, dim: str, band: tuple[str, str
             reach = np.abs([value - low, high - value])
             handles.append(ax.errorbar(x + shift, value, reach, **style | {"linestyle": ""}))
     if not numeric:
-        ax.set_xticks(x, map(literal, data[dim].values), rotation=20, ha="right")
+        ax.set_xticks(x, map(literal, data[dim].values), fontsize=10 if len(x) <= 5 else 7)
     elif (
         dim != RANGE
         and x[0] > 0

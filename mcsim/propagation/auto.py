@@ -25,7 +25,7 @@ FEW_WAVELENGTHS = 25  # in water no deeper, at the source's median frequency, ra
 MODES_DEPTHS = 2  # nearer the source than so many water depths, modes are not enough
 MODES_WAVELENGTHS = 50  # at the top of the band; KRAKENC's time grows faster than their square
 # The correlation that rays must reach, if the full wave would take up to so many seconds an ocean.
-BARS = ((2, CONVERGED), (30, 0.99), (np.inf, 0.9))
+BARS = ((2, CONVERGED), (np.inf, 0.99))
 # Rays are compared in this many of the test oceans, if one takes up to so many seconds.
 COMPARISONS = ((0.3, 3), (1.5, 1), (np.inf, 0))
 PROBES = 6

@@ -37,5 +37,9 @@ def picture(title: str, draw: Callable[..., Any], data: Any, /, **options: Any) 
 def rendered(title: str, figure: Figure) -> Picture:
     image = io.BytesIO()
     with rc_context({"svg.hashsalt": "mcsim"}):
-        figure.savefig(image, format="svg", dpi=160, metadata=dict.fromkeys(("Date", "Creator", "Type")))
-    return Picture(title, "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode())
+        figure.savefig(
+            image, format="svg", dpi=160, metadata=dict.fromkeys(("Date", "Creator", "Type"))
+        )
+    return Picture(
+        title, "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+    )

@@ -22,7 +22,9 @@ def write_report(ds: xr.Dataset, path: str | Path) -> Path:
     """Write the page of a store's Dataset. A .png, .svg or .pdf path gets the ROC panels alone."""
     path = Path(path).expanduser()
     if path.suffix.lower() not in _IMAGES + _PAGES:
-        raise InputError(f"{path}: a report cannot end so. {suggest(path.suffix, _PAGES + _IMAGES)}")
+        raise InputError(
+            f"{path}: a report cannot end so. {suggest(path.suffix, _PAGES + _IMAGES)}"
+        )
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"cannot write {path}: it is a folder, or its folder does not exist")
     if path.suffix.lower() in _IMAGES:
@@ -30,7 +32,9 @@ def write_report(ds: xr.Dataset, path: str | Path) -> Path:
         return path
     answers = Answers(ds)
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("mcsim.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.PackageLoader("mcsim.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
     )
     page = templates.get_template("page.html").render(
         name=ds.attrs["name"],
@@ -38,7 +42,10 @@ def write_report(ds: xr.Dataset, path: str | Path) -> Path:
         answers=answers.texts(),
         sections=list(sections(ds, answers.pfa)),
         scenario=tomli_w.dumps(json.loads(ds.attrs["scenario"]), indent=2),
-        inputs={Path(name).name: entry["sha256"] for name, entry in json.loads(ds.attrs["inputs"]).items()},
+        inputs={
+            Path(name).name: entry["sha256"]
+            for name, entry in json.loads(ds.attrs["inputs"]).items()
+        },
         propagation=json.loads(ds.attrs["propagation"]),
         versions=json.loads(ds.attrs["versions"]),
     )

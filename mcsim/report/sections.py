@@ -30,10 +30,16 @@ def sections(ds: xr.Dataset, pfa: float | None) -> Iterator[Section]:
     at = f" At {describe(first_point(ds), swept)}." if swept else ""
     if "drawn_ocean_sound_speed" in ds:
         yield Section("The ocean", at, pictures=[picture("Sound-speed profiles", plot.ocean, ds)])
-    yield Section("The sound", "As emitted, and as received without noise." + at, pictures=[*_sounds(ds)])
+    yield Section(
+        "The sound", "As emitted, and as received without noise." + at, pictures=[*_sounds(ds)]
+    )
     if ds.sizes.get("draw", 1) > 1:
         about = "How alike the oceans leave the waveform. The lower, the more a coherent detector loses by not knowing which it is in."
-        yield Section("Ocean to ocean", about + at, pictures=[picture("Correlation density", plot.correlation_density, ds)])
+        yield Section(
+            "Ocean to ocean",
+            about + at,
+            pictures=[picture("Correlation density", plot.correlation_density, ds)],
+        )
     yield _roc(ds)
     yield from _sweeps(ds.isel(detector=slice(_MOST_DETECTORS), missing_dims="ignore"), pfa)
     if "stream_trials" in ds:
@@ -55,7 +61,9 @@ def _sounds(ds: xr.Dataset) -> Iterator[Picture]:
     sounds: dict[str, Any] = {"Source": {"which": "emitted"}}
     sounds |= {f"Received in draw {d}": {"draw": d} for d in range(min(2, ds.sizes.get("draw", 1)))}
     for draw in (plot.waveform, plot.spectrogram):
-        yield from (picture(f"{name}: {draw.__name__}", draw, ds, **which) for name, which in sounds.items())
+        yield from (
+            picture(f"{name}: {draw.__name__}", draw, ds, **which) for name, which in sounds.items()
+        )
 
 
 def _roc(ds: xr.Dataset) -> Section:
@@ -70,7 +78,9 @@ def _roc(ds: xr.Dataset) -> Section:
         coherent = np.isin(kinds, ["stft", "matched_filter"]) & ds["knows_ocean"].values
         if coherent.any() and "detector" in ds.dims:
             level = ds.attrs["levels"]
-            one = ds.isel(dict.fromkeys(_outer(ds, (level,)), 0) | {"detector": np.flatnonzero(coherent)[-1]})
+            one = ds.isel(
+                dict.fromkeys(_outer(ds, (level,)), 0) | {"detector": np.flatnonzero(coherent)[-1]}
+            )
             title = f"{one['detector'].item()} against the closed form"
             pictures.append(picture(title, plot.roc, thinned(one, 4), log=True))
     return Section("ROC curves", about, pictures=pictures)
@@ -81,9 +91,13 @@ def _sweeps(ds: xr.Dataset, pfa: float | None) -> Iterator[Section]:
     for dim in dims:
         few, others = thinned(ds, _PANELS_PER_DIMENSION, keep=(dim,)), _outer(ds, (dim,))
         is_range = dim == RANGE and ds[RANGE].dtype.kind in "fiu"
-        section = Section(f"Against {ds[dim].attrs.get('long_name', dim)}", "Bands and bars are 95% intervals.")
+        section = Section(
+            f"Against {ds[dim].attrs.get('long_name', dim)}", "Bands and bars are 95% intervals."
+        )
         for title, result in _each(analysis.pd_at(few, pfa), others) if pfa else ():
-            draw, options = (plot.pd_against_range, {}) if is_range else (plot.pd_against, {"dim": dim})
+            draw, options = (
+                (plot.pd_against_range, {}) if is_range else (plot.pd_against, {"dim": dim})
+            )
             section.pictures.append(picture(title, draw, result, **options))
         if is_range:
             section.about += " In the light bands lie 90% of oceans."
@@ -99,7 +113,9 @@ def _sweeps(ds: xr.Dataset, pfa: float | None) -> Iterator[Section]:
         few = thinned(ds.isel(detector=slice(_MOST_MAPS), missing_dims="ignore"), 1, keep=grid)
         result = analysis.pd_at(few, pfa)
         maps = _each(result, [str(dim) for dim in result["pd"].dims if dim not in grid])
-        yield Section("Depth and range", pictures=[picture(title, plot.pd_map, data) for title, data in maps])
+        yield Section(
+            "Depth and range", pictures=[picture(title, plot.pd_map, data) for title, data in maps]
+        )
 
 
 def _snaps(ds: xr.Dataset) -> Iterator[Section]:
@@ -120,17 +136,29 @@ def _snaps(ds: xr.Dataset) -> Iterator[Section]:
     brief = max(0, int(stream.h1[0] * frame - 0.02 * rate))
     views = [("A tenth of a second", brief, 0.1, {})]
     labels = list(scores)
-    views += [("One second, scored", first, _STREAM_SHOWN_S, {k: scores[k] for k in labels[i : i + 3]}) for i in range(0, len(labels), 3)]
+    views += [
+        ("One second, scored", first, _STREAM_SHOWN_S, {k: scores[k] for k in labels[i : i + 3]})
+        for i in range(0, len(labels), 3)
+    ]
     for title, start, seconds, shown in views:
         figure = Figure((PANEL_INCHES[0] + 0.5, 0.6 + 1.5 * (2 + len(shown))), layout="constrained")
         stretch = stream.audio[start : start + round(seconds * rate)]
-        plot.recording(stretch, rate, shown, figure.subplots(2 + len(shown)), start=start / rate, marks=marks)
+        plot.recording(
+            stretch, rate, shown, figure.subplots(2 + len(shown)), start=start / rate, marks=marks
+        )
         pictures.append(rendered(title, figure))
-    yield Section("A stretch of the stream", "Triangles mark the frames in which a snap arrives.", pictures=pictures)
+    yield Section(
+        "A stretch of the stream",
+        "Triangles mark the trials in which a snap arrives.",
+        pictures=pictures,
+    )
 
     figures = [Figure(PANEL_INCHES, layout="constrained") for _ in range(4)]
     plot.goodness_of_fit(goodness, [figure.add_subplot() for figure in figures])
     header = ["", *(f"H{h} {part}" for h in (0, 1) for part in goodness["part"].values)]
-    rows = [[str(ks["distribution"].item()).title(), *(f"{v:.4f}" for v in ks.values.ravel())] for ks in goodness["ks"]]
+    rows = [
+        [str(ks["distribution"].item()).title(), *(f"{v:.4f}" for v in ks.values.ravel())]
+        for ks in goodness["ks"]
+    ]
     table = TextTable("Kolmogorov-Smirnov statistics of the LP residual's spectrum", header, rows)
     yield Section("Goodness of fit", "", [table], [rendered("", figure) for figure in figures])

@@ -47,7 +47,7 @@ class StreamTile:
         assert isinstance(setting.source, Snaps)
         self._source, self._rate = setting.source, setting.sample_rate
         self._frame = round(self._source.frame * self._rate)
-        starts, sizes = self._snap_until_quota(
+        starts, sizes, self._trials = self._snap_until_quota(
             experiment, snap, experiment.rng("snaps", draw, tile)
         )
         frames = 1 + max(int(chosen[-1]) for pair in self._trials.values() for chosen in pair)
@@ -86,8 +86,8 @@ class StreamTile:
 
     def _snap_until_quota(
         self, experiment: Experiment, snap: Array, rng: np.random.Generator
-    ) -> tuple[Array, Array]:
-        """Choose the trials at each amplitude; return the snaps' first samples and sizes."""
+    ) -> tuple[Array, Array, dict[float, tuple[Array, Array]]]:
+        """The snaps' first samples and sizes, and the trials' frames at each amplitude."""
         white = experiment.background(Sound(snap[None])).samples[0]
         energy = np.concatenate([[0], np.cumsum(white**2)])
         onset = np.argmax(np.abs(snap) >= _ONSET * np.abs(snap).max())
@@ -103,19 +103,23 @@ class StreamTile:
             np.add.at(ringing, touched[:, :-1], shares * new_sizes[:, None] ** 2)
             candidates = np.arange(int(np.ceil(self._source.warm_up / self._source.frame)), frames)
             arrives = np.isin(candidates, (starts + onset) // self._frame)
-            self._trials = {
-                amplitude: (
-                    candidates[~arrives & (amplitude**2 * ringing[candidates] < _NOTICEABLE_D2)][
-                        :STREAM_TRIALS
-                    ],
-                    candidates[arrives][:STREAM_TRIALS],
-                )
-                for amplitude in experiment.setting.amplitudes
-            }
-            if all(len(h) == STREAM_TRIALS for pair in self._trials.values() for h in pair):
-                return starts, sizes
+            quiet, eligible = candidates[~arrives], {}
+            for amplitude in experiment.setting.amplitudes:
+                unnoticed = amplitude**2 * ringing[quiet] < _NOTICEABLE_D2
+                eligible[amplitude] = quiet[unnoticed], candidates[arrives]
+            if all(len(own) >= STREAM_TRIALS for pair in eligible.values() for own in pair):
+                return starts, sizes, {level: _spread(*pair) for level, pair in eligible.items()}
         raise InputError(
             f"source.rate = {self._source.rate:g}: {MAX_STREAM_SAMPLES / self._rate:.0f} s of audio "
             f"do not hold {STREAM_TRIALS} frames with a snap and as many free of snaps and their "
             "echoes. Change the rate, or lower the SNR."
         )
+
+
+def _spread(h0: Array, h1: Array) -> tuple[Array, Array]:
+    """The stream ends when both have their quota. The commoner kind is taken evenly from all of
+    it, so that both meet the same noise levels and the same state of the detectors."""
+    end = max(h0[STREAM_TRIALS - 1], h1[STREAM_TRIALS - 1])
+    h0, h1 = (own[own <= end] for own in (h0, h1))
+    picks = np.arange(STREAM_TRIALS)
+    return h0[picks * len(h0) // STREAM_TRIALS], h1[picks * len(h1) // STREAM_TRIALS]

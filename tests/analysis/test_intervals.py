@@ -14,12 +14,18 @@ REPETITIONS = 300
 
 def assert_near_95(fraction, repetitions=REPETITIONS):
     """92-99%, allowing for two standard errors of the count itself."""
-    assert 0.92 - 2 * np.sqrt(0.92 * 0.08 / repetitions) <= fraction <= 0.99 + 2 * np.sqrt(0.0099 / repetitions)
+    assert (
+        0.92 - 2 * np.sqrt(0.92 * 0.08 / repetitions)
+        <= fraction
+        <= 0.99 + 2 * np.sqrt(0.0099 / repetitions)
+    )
 
 
 def gaussian(d, dims, coords, trials=1000, seed=0):
     """Scores of linear detectors with detection index d (..., draw), on shared noise."""
-    noise = np.random.default_rng(seed).standard_normal((len(d), *[1] * (d.ndim - 2), d.shape[-1], trials), np.float32)
+    noise = np.random.default_rng(seed).standard_normal(
+        (len(d), *[1] * (d.ndim - 2), d.shape[-1], trials), np.float32
+    )
     scores = np.stack(np.broadcast_arrays(noise, noise + d[..., None].astype(np.float32)), axis=-3)
     return xr.Dataset({"score": ((*dims, "hypothesis", "draw", "trial"), scores)}, coords)
 
@@ -49,21 +55,33 @@ def test_compare_is_paired():
     ds = gaussian(d, ["repetition", "detector"], {"detector": ["a", "b"], "snr": 4}, trials=200)
     prior = np.linspace(1, 2, 1001) / np.sqrt(2)
     result, each = mcsim.compare(ds, "a", "b"), mcsim.auc(ds.isel(repetition=0, detector=0))
-    assert_near_95(coverage.covered(result, "difference", np.mean(ndtr(prior) - ndtr(0.95 * prior))))
-    assert (result.difference_high - result.difference_low).max() < 0.1 * (each.auc_high - each.auc_low)
+    assert_near_95(
+        coverage.covered(result, "difference", np.mean(ndtr(prior) - ndtr(0.95 * prior)))
+    )
+    assert (result.difference_high - result.difference_low).max() < 0.1 * (
+        each.auc_high - each.auc_low
+    )
     with pytest.raises(mcsim.InputError, match="no detector 'c'"):
         mcsim.compare(ds, "a", "c")
 
 
 def test_required_snr_and_loss():
     snr_db = np.array([3.0, 6, 9, 12, 15])
-    d = np.ones((150, 1, 1, 1)) * np.array([1, 0.8, 0.1])[:, None, None] * 10 ** (snr_db[:, None] / 20)
+    d = (
+        np.ones((150, 1, 1, 1))
+        * np.array([1, 0.8, 0.1])[:, None, None]
+        * 10 ** (snr_db[:, None] / 20)
+    )
     labels = ["matched_filter", "mismatched", "hopeless"]
-    ds = gaussian(d, ["repetition", "detector", "snr_db"], {"detector": labels, "snr_db": snr_db}, trials=2000)
+    ds = gaussian(
+        d, ["repetition", "detector", "snr_db"], {"detector": labels, "snr_db": snr_db}, trials=2000
+    )
     result = mcsim.required_snr(ds, 0.8, 0.05)
     exact = 20 * np.log10(ndtri(0.8) - ndtri(0.05))
     assert_near_95(coverage.covered(result.sel(detector="matched_filter"), "snr_db", exact), 150)
-    assert_near_95(coverage.covered(result.sel(detector="mismatched"), "loss_db", -20 * np.log10(0.8)), 150)
+    assert_near_95(
+        coverage.covered(result.sel(detector="mismatched"), "loss_db", -20 * np.log10(0.8)), 150
+    )
     assert result.snr_db.sel(detector="hopeless").isnull().all()
     assert result.note.sel(detector="hopeless")[0] == "add higher SNRs"
 
@@ -77,7 +95,12 @@ def test_detection_range():
     def pd(r):
         return ndtr(index(r) + ndtri(pfa))
 
-    ds = gaussian(index(ranges)[None, :, None] * np.ones((40, 1, 1)), ["repetition", "receiver_range"], {"receiver_range": ranges}, 2000)
+    ds = gaussian(
+        index(ranges)[None, :, None] * np.ones((40, 1, 1)),
+        ["repetition", "receiver_range"],
+        {"receiver_range": ranges},
+        2000,
+    )
     result = mcsim.detection_range(ds, pfa)
     fine = np.linspace(0, 15000, 30001)
     truths = {
@@ -93,18 +116,26 @@ def test_detection_range():
     with pytest.warns(UserWarning, match="grid ends at 5000 m"):
         short = mcsim.detection_range(ds.isel(repetition=0).sel(receiver_range=slice(5000)), pfa)
     assert short.truncated and np.isnan(short.range_50) and short.range_90 > 4000
-    assert (short.range_50_low, short.range_50_high, short.effective_radius_high) == (5000, np.inf, np.inf)
+    assert (short.range_50_low, short.range_50_high, short.effective_radius_high) == (
+        5000,
+        np.inf,
+        np.inf,
+    )
     with pytest.raises(mcsim.InputError, match="physical levels"):
         mcsim.detection_range(ds.assign_coords(snr=4), pfa)
 
 
 def test_with_physical_levels_each_ocean_holds_its_own_pfa():
     d = np.array([0.0, 1, 2, 6])
-    scores = gaussian(d[None], ["detector"], {}, trials=20000).score * d[:, None] - d[:, None] ** 2 / 2
+    scores = (
+        gaussian(d[None], ["detector"], {}, trials=20000).score * d[:, None] - d[:, None] ** 2 / 2
+    )
     plain = scores.to_dataset().assign_coords(knows_ocean=("detector", [True]))
     standardised = plain.assign(detection_index=(("detector", "draw"), d[None]))
     for ds in (plain, standardised):
-        assert float(mcsim.pd_at(ds, 0.05).pd[0]) == pytest.approx(ndtr(d + ndtri(0.05)).mean(), abs=4 * 0.0025)
+        assert float(mcsim.pd_at(ds, 0.05).pd[0]) == pytest.approx(
+            ndtr(d + ndtri(0.05)).mean(), abs=4 * 0.0025
+        )
         assert float(mcsim.auc(ds).auc[0]) == pytest.approx(ndtr(d / np.sqrt(2)).mean(), abs=0.003)
     assert mcsim.pd_at(standardised, 1e-4).pd.notnull().all()
     with pytest.raises(mcsim.InputError, match="trials"):

@@ -18,7 +18,9 @@ from mcsim.report.text import as_json
 
 def dataset(h0, h1):
     values = np.array([np.atleast_2d(h0), np.atleast_2d(h1)], np.float32)
-    return xr.Dataset({"score": (("hypothesis", "draw", "trial"), values)}, {"hypothesis": [0, 1], "snr": 1})
+    return xr.Dataset(
+        {"score": (("hypothesis", "draw", "trial"), values)}, {"hypothesis": [0, 1], "snr": 1}
+    )
 
 
 def exact_auc(h0, h1):
@@ -52,14 +54,25 @@ def test_a_blind_detector_has_pd_equal_to_pfa():
 values = st.floats(width=32, allow_nan=False) | st.sampled_from([0.0, 1.0])
 
 
-@given(arrays(np.float32, st.integers(0, 30), elements=values), arrays(np.float32, 30, elements=values))
+@given(
+    arrays(np.float32, st.integers(0, 30), elements=values), arrays(np.float32, 30, elements=values)
+)
 def test_ruler_codes(marks, samples):
     ruler = Ruler(marks)
-    expected = np.searchsorted(ruler.marks, samples, "left") + np.searchsorted(ruler.marks, samples, "right")
+    expected = np.searchsorted(ruler.marks, samples, "left") + np.searchsorted(
+        ruler.marks, samples, "right"
+    )
     assert np.array_equal(ruler.codes(samples), expected)
 
 
-@given(arrays(np.float32, (2, 2, 25), elements=st.floats(-1e6, 1e6, width=32) | st.sampled_from([0.0, 1.0])), st.floats(0.08, 0.99))
+@given(
+    arrays(
+        np.float32,
+        (2, 2, 25),
+        elements=st.floats(-1e6, 1e6, width=32) | st.sampled_from([0.0, 1.0]),
+    ),
+    st.floats(0.08, 0.99),
+)
 def test_any_small_set_of_scores(both, pfa):
     ds = dataset(*both)
     area, point = mcsim.auc(ds), mcsim.pd_at(ds, pfa)
@@ -100,7 +113,11 @@ def test_selections_keep_their_other_dimensions(run, small):
     whole = mcsim.auc(ds)
     assert whole.auc.dims == ("detector", "snr", "source_duration")
     at = {"detector": "spectrogram", "snr": 16, "source_duration": 0.2}
-    assert mcsim.auc(ds.sel(at)).auc == whole.auc.sel(at) == pytest.approx(exact_auc(*ds.score.sel(at).values))
+    assert (
+        mcsim.auc(ds.sel(at)).auc
+        == whole.auc.sel(at)
+        == pytest.approx(exact_auc(*ds.score.sel(at).values))
+    )
     assert mcsim.auc(ds.transpose()).auc.sel(at) == whole.auc.sel(at)
     assert mcsim.auc(ds, by="draw").auc.sel(at)[1] == mcsim.auc(ds.sel(at).sel(draw=1)).auc
     assert mcsim.roc(ds.sel(snr=4)).pd.dims == ("detector", "source_duration", "pfa")

@@ -12,13 +12,17 @@ SOURCE = "import numpy as np\n\ndef score(audio, sample_rate):\n    return {}\n"
 
 
 def with_function(scenario, function):
-    return scenario | {"detectors": scenario["detectors"] | {"mine": {"kind": "python", "function": function}}}
+    return scenario | {
+        "detectors": scenario["detectors"] | {"mine": {"kind": "python", "function": function}}
+    }
 
 
 def test_own_matched_filter_ranks_as_the_built_in(run, small):
     template = run(small, ocean__draws=1).received.values[0]
     ds = run(with_function(small, lambda audio, rate: audio @ template), ocean__draws=1).load()
-    ours, theirs = (ds.score.sel(detector=d, snr=4).values.ravel() for d in ("matched_filter", "mine"))
+    ours, theirs = (
+        ds.score.sel(detector=d, snr=4).values.ravel() for d in ("matched_filter", "mine")
+    )
     assert np.array_equal(np.argsort(ours), np.argsort(theirs))
 
 
@@ -28,7 +32,10 @@ def test_a_function_cannot_spoil_the_audio_for_others(run, small):
         return audio[:, 0]
 
     ds = run(small | {"detectors": {"vandal": vandal} | small["detectors"]})
-    assert ds.score.drop_sel(detector="vandal").drop_vars("knowledge").values.tobytes() == run(small).score.values.tobytes()
+    assert (
+        ds.score.drop_sel(detector="vandal").drop_vars("knowledge").values.tobytes()
+        == run(small).score.values.tobytes()
+    )
 
 
 @pytest.mark.parametrize(
@@ -39,8 +46,14 @@ def test_a_function_cannot_spoil_the_audio_for_others(run, small):
         ("audio[:, 0] * 1j", "complex"),
         ("np.full(len(audio), np.nan)", "detectors.mine gave the score nan.*trial 0"),
         ("undefined", r"detectors.mine raised NameError.*in score, line 4"),
-        ("np.where(audio[:, 7] > 3, np.nan, 0)", r"detectors.mine gave the score nan.*trial \d+, draw \d"),
-        ("np.array([1 / (a[7] < 3).item() for a in audio])", r"ZeroDivisionError.*at trial \d+, draw \d"),
+        (
+            "np.where(audio[:, 7] > 3, np.nan, 0)",
+            r"detectors.mine gave the score nan.*trial \d+, draw \d",
+        ),
+        (
+            "np.array([1 / (a[7] < 3).item() for a in audio])",
+            r"ZeroDivisionError.*at trial \d+, draw \d",
+        ),
     ],
 )
 def test_failures_name_the_detector_and_the_trial(client, small, tmp_path, body, message):
@@ -53,7 +66,12 @@ def test_failures_name_the_detector_and_the_trial(client, small, tmp_path, body,
 
 @pytest.mark.parametrize(
     ("reference", "message"),
-    [("mine.py:scor", "Did you mean 'score'"), ("gone.py:score", "cannot read"), ("mine.py", "must name a function"), ("no.such:f", "ModuleNotFoundError")],
+    [
+        ("mine.py:scor", "Did you mean 'score'"),
+        ("gone.py:score", "cannot read"),
+        ("mine.py", "must name a function"),
+        ("no.such:f", "ModuleNotFoundError"),
+    ],
 )
 def test_bad_references(small, tmp_path, reference, message):
     (tmp_path / "mine.py").write_text(SOURCE.format("audio[:, 0]"))
@@ -62,12 +80,18 @@ def test_bad_references(small, tmp_path, reference, message):
 
 
 def test_source_is_part_of_the_identity(small, tmp_path):
-    (tmp_path / "helper_of_mine.py").write_text("def loudest(audio):\n    return audio.max(axis=1)\n")
-    (tmp_path / "mine.py").write_text("import helper_of_mine\n" + SOURCE.format("helper_of_mine.loudest(audio)"))
+    (tmp_path / "helper_of_mine.py").write_text(
+        "def loudest(audio):\n    return audio.max(axis=1)\n"
+    )
+    (tmp_path / "mine.py").write_text(
+        "import helper_of_mine\n" + SOURCE.format("helper_of_mine.loudest(audio)")
+    )
     write_toml(tmp_path / "s.toml", with_function(small, "mine.py:score"))
     assert command("run", "s.toml", cwd=tmp_path).returncode == 0
     assert "nothing to compute" in command("run", "s.toml", cwd=tmp_path).stderr
-    (tmp_path / "helper_of_mine.py").write_text("def loudest(audio):\n    return abs(audio).max(axis=1)\n")
+    (tmp_path / "helper_of_mine.py").write_text(
+        "def loudest(audio):\n    return abs(audio).max(axis=1)\n"
+    )
     refused = command("run", "s.toml", cwd=tmp_path)
     assert refused.returncode == 2
     assert "detectors.mine.function: mine.py:score has been edited" in refused.stderr
@@ -81,9 +105,17 @@ def test_fingerprint_sees_the_values_that_a_callable_holds():
         def __call__(self, audio, rate):
             return audio @ self.weights
 
-    makers = [lambda w: lambda audio, rate: audio @ w, Model, lambda w: functools.partial(np.dot, b=w)]
+    makers = [
+        lambda w: lambda audio, rate: audio @ w,
+        Model,
+        lambda w: functools.partial(np.dot, b=w),
+    ]
     for make in makers:
-        assert fingerprint(make(np.ones(3))) == fingerprint(make(np.ones(3))) != fingerprint(make(np.zeros(3)))
+        assert (
+            fingerprint(make(np.ones(3)))
+            == fingerprint(make(np.ones(3)))
+            != fingerprint(make(np.zeros(3)))
+        )
 
 
 def test_worst_trials_as_wav(run, small, tmp_path):
@@ -94,6 +126,10 @@ def test_worst_trials_as_wav(run, small, tmp_path):
     miss = table.iloc[2]
     audio, rate = soundfile.read(miss.file)
     assert rate == 2000
-    np.testing.assert_allclose(audio * miss.scale, mcsim.replay(ds, snr=4, hypothesis=1, draw=miss.draw, trial=miss.trial), atol=1e-6)
+    np.testing.assert_allclose(
+        audio * miss.scale,
+        mcsim.replay(ds, snr=4, hypothesis=1, draw=miss.draw, trial=miss.trial),
+        atol=1e-6,
+    )
     with pytest.raises(mcsim.InputError, match="exists already"):
         mcsim.write_worst(ds, tmp_path, count=2, detector="matched_filter", snr=4)

@@ -40,7 +40,9 @@ def test_hudson_scores_equal_the_equations(run):
             ratios = [paper.matched_filter(audio, y) for y in bank]
             literal[f"stft_{knowledge}"] = logsumexp(ratios) - np.log(len(bank))
             literal[f"spectrogram_{knowledge}"] = paper.spectrogram_ratio(audio, bank)
-        literal["correlation"] = paper.recognition_score(audio, 2000, [SEGMENT | {"duration": 1.024}], 15)
+        literal["correlation"] = paper.recognition_score(
+            audio, 2000, [SEGMENT | {"duration": 1.024}], 15
+        )
         assert_equal_scores(stored, literal)
 
 
@@ -57,7 +59,10 @@ def test_hudson_scores_equal_the_equations(run):
 )
 def test_any_window_hop_and_taper(run, small, frames):
     detectors = whale_detectors(**frames)
-    segments = [{"start": 100, "end": 110, "duration": 0.1}, {"start": 130, "end": 150, "duration": 0.15}]
+    segments = [
+        {"start": 100, "end": 110, "duration": 0.1},
+        {"start": 130, "end": 150, "duration": 0.15},
+    ]
     detectors["correlation"]["segments"] = segments
     ds = run(small | {"detectors": detectors}, snr_db=[-10, 12, 50]).load()
     dense = paper.DenseStftRatio(ds.sizes["time"], **frames)
@@ -72,9 +77,14 @@ def test_any_window_hop_and_taper(run, small, frames):
 def test_impulsive_noise_does_not_break_the_series(run, small):
     noise = {"kind": "alpha_stable", "alpha": 1.1}
     ds = run(small | {"detectors": whale_detectors(), "noise": noise}, snr_db=[0, 20]).load()
-    loudest = int(ds.score.sel(detector="spectrogram_mean", snr_db=0, hypothesis=0, draw=0).argmax("trial"))
+    loudest = int(
+        ds.score.sel(detector="spectrogram_mean", snr_db=0, hypothesis=0, draw=0).argmax("trial")
+    )
     for audio, known, stored in trials_of(ds, [(0, loudest), (0, 0), (1, 5)]):
-        assert_equal_scores(stored, {f"spectrogram_{k}": paper.spectrogram_ratio(audio, y) for k, y in known.items()})
+        assert_equal_scores(
+            stored,
+            {f"spectrogram_{k}": paper.spectrogram_ratio(audio, y) for k, y in known.items()},
+        )
 
 
 @given(st.integers(0, 999), st.floats(-8, 5), st.floats(0, 4))
@@ -103,6 +113,8 @@ def test_hudson_aucs_agree_with_the_reference(run):
     for label, values in reference.items():
         # Its own sampling error, and the correlation's feeling for the window's alignment.
         own = 0.025 if label == "correlation" else np.where(np.array(values) > 0.98, 0.001, 0.003)
-        assert np.all(abs(result.auc.sel(detector=label) - values) < 3 * error.sel(detector=label) + own), label
+        assert np.all(
+            abs(result.auc.sel(detector=label) - values) < 3 * error.sel(detector=label) + own
+        ), label
     exact = ndtr(np.sqrt(result.snr / 2))
     assert np.all((abs(result.auc - exact) < 4 * error).sel(detector="stft_matched"))

@@ -50,9 +50,18 @@ def running(*arguments, **options):
 def worker(address, name, setup="", prefix=(), **options):
     """A Dask worker in a process of its own, which first runs `setup`."""
     script = f"{setup}\nfrom distributed.cli.dask_worker import main\nmain()"
-    flags = ["--no-nanny", "--no-dashboard", "--nthreads=1", "--host=127.0.0.1", "--dashboard-address=127.0.0.1:0"]
+    flags = [
+        "--no-nanny",
+        "--no-dashboard",
+        "--nthreads=1",
+        "--host=127.0.0.1",
+        "--dashboard-address=127.0.0.1:0",
+    ]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    return started([*prefix, sys.executable, "-c", script, address, f"--name={name}", *flags], **quiet | options)
+    return started(
+        [*prefix, sys.executable, "-c", script, address, f"--name={name}", *flags],
+        **quiet | options,
+    )
 
 
 @contextmanager
@@ -61,7 +70,10 @@ def scheduler(**options):
 
     pages = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     options = {"protocol": "tcp://", "host": "127.0.0.1"} | pages | options
-    with LocalCluster(n_workers=0, processes=False, **options) as cluster, Client(cluster, set_as_default=False) as client:
+    with (
+        LocalCluster(n_workers=0, processes=False, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
         yield client
 
 

@@ -11,7 +11,15 @@ import xarray as xr
 
 import mcsim
 from mcsim.execution import dispatch
-from tests.execution.processes import kill, listening, running, scheduler, scores_in, wait_until, worker
+from tests.execution.processes import (
+    kill,
+    listening,
+    running,
+    scheduler,
+    scores_in,
+    wait_until,
+    worker,
+)
 from tests.scenarios import command, files, whale_detectors, write_toml
 
 
@@ -67,7 +75,13 @@ def test_ctrl_c_then_a_corrupt_chunk_and_partial_results(study, tmp_path):
 def test_a_write_that_the_disk_refuses(study, tmp_path):
     """A limit on file size needs no root. The services tests fill a real disk."""
     (path, undisturbed), store = study, tmp_path / "s.zarr"
-    failed = command("run", path, "--out", store, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)))
+    failed = command(
+        "run",
+        path,
+        "--out",
+        store,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
+    )
     assert failed.returncode == 1
     assert "What was done is kept" in failed.stderr and "Traceback" not in failed.stderr
     mcsim.run(path, store)
@@ -89,13 +103,18 @@ def test_worker_killed_then_a_resume_while_the_old_tasks_still_write(study, tmp_
                 kill(process)
             mcsim.run(path, store, workers=2)
             slow.send_signal(signal.SIGCONT)
-            wait_until(lambda: not any(client.run(lambda dask_worker: dask_worker.active_keys).values()))
+            wait_until(
+                lambda: not any(client.run(lambda dask_worker: dask_worker.active_keys).values())
+            )
     assert files(store) == undisturbed
 
 
 def test_two_runs_at_once(study, tmp_path):
     (path, undisturbed), store = study, tmp_path / "s.zarr"
-    with running(path, "--out", store, "--workers", 1) as one, running(path, "--out", store, "--workers", 1) as two:
+    with (
+        running(path, "--out", store, "--workers", 1) as one,
+        running(path, "--out", store, "--workers", 1) as two,
+    ):
         outputs = [process.communicate(timeout=200) for process in (one, two)]
     assert (one.returncode, two.returncode) == (0, 0), outputs
     assert files(store) == undisturbed
@@ -111,7 +130,11 @@ def test_an_extension_takes_over_from_a_running_run(study, client, tmp_path):
         assert "taken it over" in old.communicate(timeout=90)[1]
     assert xr.open_zarr(store).sizes["detector"] == 9
     assert mcsim.status(store).finished
-    assert all(files(store)[key] == content for key, content in undisturbed.items() if key.startswith("score/c"))
+    assert all(
+        files(store)[key] == content
+        for key, content in undisturbed.items()
+        if key.startswith("score/c")
+    )
 
 
 def test_a_stalled_run_says_so(monkeypatch, small, tmp_path, capsys):

@@ -27,7 +27,10 @@ def density_db(rows, rate, at):
     [
         (White(level=60), {100: 60, 900: 60}),
         (Coloured(spectrum=[[50, 80], [500, 60]]), {20: 80, 158: 70, 800: 60}),
-        (Coloured(spectrum=[[50, 20], [500, 0]], level=50, level_frequency=500), {158: 60, 800: 50}),
+        (
+            Coloured(spectrum=[[50, 20], [500, 0]], level=50, level_frequency=500),
+            {158: 60, 800: 50},
+        ),
         # Coates: at 100 Hz, shipping gives 67.2 dB and a 9 m/s wind 64.5; at 900 Hz, 40.7 and 67.0.
         (Coloured(wind=9, shipping=0.5), {100: 69.1, 900: 67.0}),
         (AlphaStable(alpha=2, level=40), {100: 40, 900: 40}),
@@ -55,10 +58,14 @@ def test_alpha_stable_distribution(alpha):
 
 
 def test_drift_has_the_stated_spread_and_memory():
-    audio, _ = generate(Coloured(spectrum=[[1, 0]], drift=4, drift_time=2), rows=400, length=8000, rate=4000.0)
+    audio, _ = generate(
+        Coloured(spectrum=[[1, 0]], drift=4, drift_time=2), rows=400, length=8000, rate=4000.0
+    )
     levels = 10 * np.log10(np.mean(audio.reshape(400, 16, 500) ** 2, axis=2))
     assert levels[:, 0].std() == pytest.approx(4, abs=4 * 4 / np.sqrt(800))
-    assert np.corrcoef(levels[:, 0], levels[:, 8])[0, 1] == pytest.approx(np.exp(-0.5), abs=4 * 0.63 / 20)
+    assert np.corrcoef(levels[:, 0], levels[:, 8])[0, 1] == pytest.approx(
+        np.exp(-0.5), abs=4 * 0.63 / 20
+    )
 
 
 def test_shrimp_add_their_energy_at_their_rate():
@@ -80,7 +87,9 @@ def recording(tmp_path_factory):
     """A minute of red noise at 8 kHz, with a loud tone that resampling must not fold down."""
     path = tmp_path_factory.mktemp("noise") / "sea.wav"
     red = signal.lfilter([1], [1, -0.95], np.random.default_rng(0).normal(size=480_000))
-    soundfile.write(path, (red + 20 * np.sin(2 * np.pi * 1850 / 8000 * np.arange(len(red)))) / 100, 8000)
+    soundfile.write(
+        path, (red + 20 * np.sin(2 * np.pi * 1850 / 8000 * np.arange(len(red)))) / 100, 8000
+    )
     return str(path)
 
 
@@ -95,7 +104,9 @@ def test_recorded_noise_counts_only_the_trials_it_holds(run, small, recording):
     ds = run(small | {"noise": {"kind": "recording", "file": recording}}, trials=5000, snr=[2])
     assert ds.noise_windows == 120_000 // ds.sizes["time"]
     result = mcsim.auc(ds.sel(detector="matched_filter", snr=2))
-    ideal = mcsim.auc(run(small, trials=5000, snr=[2], ocean__draws=10).sel(detector="matched_filter", snr=2))
+    ideal = mcsim.auc(
+        run(small, trials=5000, snr=[2], ocean__draws=10).sel(detector="matched_filter", snr=2)
+    )
     assert result.auc_high - result.auc_low > 1.5 * (ideal.auc_high - ideal.auc_low)
     assert float(result.auc) == pytest.approx(ndtr(1), abs=0.03)
     with pytest.raises(mcsim.InputError, match="recording at least"):

@@ -52,7 +52,10 @@ SNAPS = {"kind": "snaps"}
         ({"sweep.detectors.x.kind": ["energy"]}, "cannot be swept"),
         ({"sweep": {"draw": {"a": {}, "b": {}}}}, "already uses that name"),
         ({"sweep": {"s": {"a": {"receiver.range": 5}}, "receiver.range": [1]}}, "swept twice"),
-        ({"sweep": {"receiver.range": range(1, 201), "receiver.depth": range(1, 61)}}, "12,000 points"),
+        (
+            {"sweep": {"receiver.range": range(1, 201), "receiver.depth": range(1, 61)}},
+            "12,000 points",
+        ),
     ],
     ids=str,
 )
@@ -82,10 +85,21 @@ def test_shipped_scenarios_load_and_resolve_to_themselves(name):
 
 
 def test_one_survey_serves_ranges_depths_noises_and_detectors():
-    sweep = {"receiver": {"range": np.array([500, 900]), "depth": [10, 20]}, "detectors.correlation.bandwidth": [5, 9]}
-    seasons = {"winter": {"ocean.sound_speed": 1480, "noise": {"kind": "alpha_stable"}}, "summer": {}}
+    sweep = {
+        "receiver": {"range": np.array([500, 900]), "depth": [10, 20]},
+        "detectors.correlation.bandwidth": [5, 9],
+    }
+    seasons = {
+        "winter": {"ocean.sound_speed": 1480, "noise": {"kind": "alpha_stable"}},
+        "summer": {},
+    }
     scenario = mcsim.load("hudson_canyon", {"sweep": sweep | {"season": seasons}})
-    assert [axis.name for axis in scenario.axes] == ["receiver_range", "receiver_depth", "detectors_correlation_bandwidth", "season"]
+    assert [axis.name for axis in scenario.axes] == [
+        "receiver_range",
+        "receiver_depth",
+        "detectors_correlation_bandwidth",
+        "season",
+    ]
     assert [len(survey.site.receivers) for survey in scenario.surveys] == [4, 4]
     assert [point.noise.kind for point in scenario.points[:2]] == ["alpha_stable", "white"]
     assert mcsim.load(scenario.resolved).points == scenario.points
@@ -99,19 +113,32 @@ def test_setting_a_swept_key_takes_it_out_of_the_sweep():
 
 @pytest.mark.parametrize(
     ("text", "value"),
-    [("a=1e3", 1000), ("a = [1, 2]", [1, 2]), ("a=fresh", "fresh"), ("a={mean=1}", {"mean": 1}), ("a=none", None), ("absorption=none", "none")],
+    [
+        ("a=1e3", 1000),
+        ("a = [1, 2]", [1, 2]),
+        ("a=fresh", "fresh"),
+        ("a={mean=1}", {"mean": 1}),
+        ("a=none", None),
+        ("absorption=none", "none"),
+    ],
 )
 def test_assignments(text, value):
     assert parse_assignment(text)[1] == value
 
 
 def test_a_spread_can_be_set_alone():
-    scenario = mcsim.load("hudson_canyon", {"seabed.sound_speed.normal": 5, "source.depth.uniform": 2})
+    scenario = mcsim.load(
+        "hudson_canyon", {"seabed.sound_speed.normal": 5, "source.depth.uniform": 2}
+    )
     assert (scenario.seabed.sound_speed.uniform, scenario.seabed.sound_speed.normal) == (None, 5)
     assert scenario.source.depth.mean == 15
 
 
-tables = st.recursive(st.integers(), lambda inner: st.dictionaries(st.sampled_from("abc"), inner, min_size=1), max_leaves=8).filter(lambda table: isinstance(table, dict))
+tables = st.recursive(
+    st.integers(),
+    lambda inner: st.dictionaries(st.sampled_from("abc"), inner, min_size=1),
+    max_leaves=8,
+).filter(lambda table: isinstance(table, dict))
 
 
 @given(tables, tables)

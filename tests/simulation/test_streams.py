@@ -50,8 +50,9 @@ def test_frames_are_labelled_by_what_they_hold(snaps):
     peaks, echo = abs(frames).max(axis=1), 0.6 * np.median(abs(frames[stream.h1]).max(axis=1))
     assert np.mean(peaks[stream.h1] > echo) > 0.95
     assert peaks[stream.h0].max() < 6
-    between = np.setdiff1d(np.arange(stream.h0[0], stream.h0[-1]), [*stream.h0, *stream.h1])
-    assert np.mean(peaks[between] > 6) > 0.7
+    echoes = np.setdiff1d(np.flatnonzero(peaks > echo / 2), stream.h1)
+    assert len(echoes) > 100  # frames that hold only an echo are no trial
+    assert abs(stream.h0.mean() - stream.h1.mean()) < 0.1 * len(frames)
     rate = -np.log(1 - 256 / (stream.h1[-1] - 200)) / 0.01
     assert abs(rate - 20) < 4 * 20 / 16
 

@@ -13,7 +13,11 @@ def short(small):
         "energy": {"kind": "energy"},
         "spectrogram": {"kind": "spectrogram", "window": 64, "hop": 64},
     }
-    return small | {"detectors": detectors, "source": small["source"] | {"duration": 0.08}, "snr": [16]}
+    return small | {
+        "detectors": detectors,
+        "source": small["source"] | {"duration": 0.08},
+        "snr": [16],
+    }
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +35,10 @@ def test_matched_filter_follows_the_closed_form(ds, pfa, exact):
 @pytest.mark.parametrize("pfa", [1e-4, 1e-6, 1e-9])
 def test_energy_tail_is_chi_square(ds, pfa):
     result = mcsim.pd_at(ds.sel(detector="energy", snr=16), pfa)
-    true, high, low = (stats.chi2.logsf(result["threshold" + end], ds.sizes["time"]) for end in ("", "_low", "_high"))
+    true, high, low = (
+        stats.chi2.logsf(result["threshold" + end], ds.sizes["time"])
+        for end in ("", "_low", "_high")
+    )
     error = (high - low) / 4
     assert error < 0.1
     assert abs(true - np.log(pfa)) < 4 * error
@@ -39,7 +46,9 @@ def test_energy_tail_is_chi_square(ds, pfa):
 
 def test_tail_agrees_with_brute_force(ds, run, short):
     threshold = float(mcsim.pd_at(ds.sel(detector="spectrogram", snr=16), 1e-4).threshold)
-    brute = run(short | {"detectors": {"spectrogram": short["detectors"]["spectrogram"]}}, trials=500_000)
+    brute = run(
+        short | {"detectors": {"spectrogram": short["detectors"]["spectrogram"]}}, trials=500_000
+    )
     count = int((brute.score.sel(hypothesis=0) > threshold).sum())
     assert abs(count - 150) < 4 * np.hypot(np.sqrt(150), 150 * 0.05)
 
@@ -63,5 +72,9 @@ def test_physical_levels_hold_the_rate_in_each_ocean(run, short):
     d = ds.detection_index.sel(detector="matched_filter").values
     exact = stats.norm.sf(stats.norm.isf(1e-5) - d).mean()
     assert 0.1 < exact < 0.99
-    assert float(result.pd.sel(detector="matched_filter")) == pytest.approx(exact, abs=4 * 0.5 / np.sqrt(12000))
-    np.testing.assert_allclose(result.pd, mcsim.pd_at(ds, 1e-5, by="draw").pd.mean("draw"), atol=1e-3)
+    assert float(result.pd.sel(detector="matched_filter")) == pytest.approx(
+        exact, abs=4 * 0.5 / np.sqrt(12000)
+    )
+    np.testing.assert_allclose(
+        result.pd, mcsim.pd_at(ds, 1e-5, by="draw").pd.mean("draw"), atol=1e-3
+    )

@@ -16,7 +16,10 @@ def test_nothing_missing_nothing_padded(run, small, trials, draws):
     ds = run(small, trials=trials, ocean__draws=draws)
     assert ds.score.shape == (2, 2, 2, draws, trials)
     assert np.isfinite(ds.score).all()
-    assert len(np.unique(ds.score.sel(detector="matched_filter", snr=4, hypothesis=0))) == draws * trials
+    assert (
+        len(np.unique(ds.score.sel(detector="matched_filter", snr=4, hypothesis=0)))
+        == draws * trials
+    )
     assert mcsim.summary(ds).auc.between(0, 1).all()
 
 
@@ -25,7 +28,9 @@ def test_scores_ignore_trial_count_other_detectors_and_the_sweep(run, small):
     for changed in (
         run(small, trials=700),
         run(small | {"detectors": whale_detectors() | small["detectors"]}),
-        run(small | {"sweep": {"detectors.spectrogram.hop": [64, 128]}}).sel(detectors_spectrogram_hop=128),
+        run(small | {"sweep": {"detectors.spectrogram.hop": [64, 128]}}).sel(
+            detectors_spectrogram_hop=128
+        ),
     ):
         assert np.array_equal(changed.score.sel(detector="spectrogram")[..., :60], base)
     assert not np.array_equal(run(small, seed=8).score.sel(detector="spectrogram"), base)
@@ -39,7 +44,9 @@ def test_one_worker_and_two_give_identical_bits(tmp_path):
 
 
 def test_fresh_oceans_are_not_the_bank(run):
-    fresh, bank = (run("hudson_canyon", ocean__draws=3, ocean__truth=t, trials=1) for t in ("fresh", "bank"))
+    fresh, bank = (
+        run("hudson_canyon", ocean__draws=3, ocean__truth=t, trials=1) for t in ("fresh", "bank")
+    )
     assert np.array_equal(bank.received, bank.received_bank)
     assert not np.isin(fresh.drawn_seabed_sound_speed, bank.drawn_seabed_sound_speed).any()
     assert np.all(abs(fresh.drawn_ocean_sound_speed[:, 0] - 1522) <= 2)
@@ -61,7 +68,9 @@ def test_received_is_the_source_through_the_transfer_function(run):
     assert len(np.unique(h.sel(frequency=125, draw=0))) == 3
     for distance in sweep["receiver.range"]:
         point = ds.sel(receiver_range=distance, draw=1)
-        whole = np.fft.irfft(h.sel(receiver_range=distance, draw=1).values * np.fft.rfft(ds.emitted, 8192))
+        whole = np.fft.irfft(
+            h.sel(receiver_range=distance, draw=1).values * np.fft.rfft(ds.emitted, 8192)
+        )
         inside = whole[round(float(point.window_start) * 2000) :][: ds.sizes["time"]]
         assert np.linalg.norm(inside - point.received) < 2e-3 * np.linalg.norm(inside)
         assert inside @ inside >= 0.999 * (whole @ whole)
@@ -73,9 +82,14 @@ def test_window_holds_the_energy_and_is_no_longer_than_needed(places):
     for row, (start, length) in zip(axis, places, strict=True):
         row[start + 500 :][:length] = rng.normal(size=length) * np.hanning(length + 2)[1:-1] ** 2
     window = shortest_window(np.array([_extents(-500, row) for row in axis]), 0, 0)
-    energy = np.cumsum(np.pad(axis, [(0, 0), (1, 0)]) ** 2, axis=1) / np.sum(axis**2, axis=1)[:, None]
+    energy = (
+        np.cumsum(np.pad(axis, [(0, 0), (1, 0)]) ** 2, axis=1) / np.sum(axis**2, axis=1)[:, None]
+    )
     assert window.length % WINDOW_STEP == 0
-    assert np.all(energy[:, window.start + 500 + window.length] - energy[:, window.start + 500] >= 0.999 - 1e-12)
+    assert np.all(
+        energy[:, window.start + 500 + window.length] - energy[:, window.start + 500]
+        >= 0.999 - 1e-12
+    )
     if (shorter := window.length - WINDOW_STEP - 8) > 0:
         assert (energy[:, shorter:] - energy[:, :-shorter]).min(axis=0).max() < 0.999
 
@@ -83,8 +97,15 @@ def test_window_holds_the_energy_and_is_no_longer_than_needed(places):
 def test_matched_filter_follows_the_sonar_equation(run):
     ranges = [2000, 8000, 16000]
     detectors = {"correlation": None, "energy": None}
-    changes = {"ocean.draws": 3, "trials": 3000, "source.level": 150, "sweep.receiver.range": ranges}
-    scenario = mcsim.load("detection_range", changes | {f"detectors.{k}": v for k, v in detectors.items()})
+    changes = {
+        "ocean.draws": 3,
+        "trials": 3000,
+        "source.level": 150,
+        "sweep.receiver.range": ranges,
+    }
+    scenario = mcsim.load(
+        "detection_range", changes | {f"detectors.{k}": v for k, v in detectors.items()}
+    )
     ds = run(scenario)
     frequency = np.fft.rfftfreq(4096, 1 / 2000)
     band = (frequency > 60) & (frequency < 220)

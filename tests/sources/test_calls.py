@@ -11,7 +11,9 @@ from mcsim.sources import PolynomialPhase
 
 def test_coefficients_are_those_of_the_instantaneous_frequency():
     call = PolynomialPhase(frequency=[100, 0, 48], duration=1.024).waveform(2000)
-    np.testing.assert_allclose(call, chirp(np.arange(2048) / 2000, 100, 1, 148, "quadratic"), atol=1e-9)
+    np.testing.assert_allclose(
+        call, chirp(np.arange(2048) / 2000, 100, 1, 148, "quadratic"), atol=1e-9
+    )
 
 
 @pytest.mark.parametrize(("spelling", "deviation"), [("normal", 6), ("uniform", 6 / np.sqrt(3))])
@@ -31,7 +33,12 @@ def test_recorded_call(run, small, tmp_path):
     source = {"kind": "recording", "file": str(tmp_path / "call.flac"), "channel": 2}
     ds = run(small | {"source": source}, trials=3000)
     assert np.corrcoef(ds.emitted, sweep(2000))[0, 1] > 0.9999
-    np.testing.assert_allclose(mcsim.auc(ds).auc.sel(detector="matched_filter"), ndtr(np.sqrt([2, 8])), atol=0.007)
-    for changes, message in [({"source.channel": 1}, "silent"), ({"sample_rate": 150}, "above half the sample rate")]:
+    np.testing.assert_allclose(
+        mcsim.auc(ds).auc.sel(detector="matched_filter"), ndtr(np.sqrt([2, 8])), atol=0.007
+    )
+    for changes, message in [
+        ({"source.channel": 1}, "silent"),
+        ({"sample_rate": 150}, "above half the sample rate"),
+    ]:
         with pytest.raises(mcsim.InputError, match=message):
             mcsim.load(small | {"source": source}, changes)

@@ -30,7 +30,9 @@ def store(client, small, tmp_path):
 def written(monkeypatch):
     """The keys that are written from here on. The test's workers are threads of this process."""
     keys, put = [], Folder.put
-    monkeypatch.setattr(Folder, "put", lambda self, key, *a, **k: (keys.append(key), put(self, key, *a, **k))[1])
+    monkeypatch.setattr(
+        Folder, "put", lambda self, key, *a, **k: (keys.append(key), put(self, key, *a, **k))[1]
+    )
     return keys
 
 
@@ -51,9 +53,22 @@ def interrupted(monkeypatch, *arguments, **options):
 
 
 def test_contract(run):
-    sweep = {"receiver.range": [500, 3000], "detectors.correlation.bandwidth": [10, 15], "season": {"winter": {"ocean.sound_speed": 1480}, "summer": {}}}
+    sweep = {
+        "receiver.range": [500, 3000],
+        "detectors.correlation.bandwidth": [10, 15],
+        "season": {"winter": {"ocean.sound_speed": 1480}, "summer": {}},
+    }
     ds = run("hudson_canyon", ocean__draws=2, trials=5, sweep=sweep)
-    assert ds.score.dims == ("detector", "snr", "receiver_range", "detectors_correlation_bandwidth", "season", "hypothesis", "draw", "trial")
+    assert ds.score.dims == (
+        "detector",
+        "snr",
+        "receiver_range",
+        "detectors_correlation_bandwidth",
+        "season",
+        "hypothesis",
+        "draw",
+        "trial",
+    )
     assert ds.score.dtype == np.float32
     assert ds.received.dims == ("receiver_range", "season", "draw", "time")
     assert ds.received_mean.dims == ("receiver_range", "season", "time")
@@ -61,15 +76,21 @@ def test_contract(run):
     assert ds.drawn_ocean_sound_speed.dims == ("season", "draw", "depth")
     assert ds.drawn_seabed_sound_speed.dims == ("draw",)
     assert ds.knows_ocean.values.tolist() == [True, True, False, False, True, False, False, False]
-    np.testing.assert_allclose(ds.window_start.sel(season="winter"), [500 / 1480, 3000 / 1480], atol=0.02)
-    assert all({"units", "long_name"} <= variable.attrs.keys() for variable in ds.variables.values())
+    np.testing.assert_allclose(
+        ds.window_start.sel(season="winter"), [500 / 1480, 3000 / 1480], atol=0.02
+    )
+    assert all(
+        {"units", "long_name"} <= variable.attrs.keys() for variable in ds.variables.values()
+    )
     assert json.loads(ds.attrs["scenario"])["detectors"]["stft_mean"]["window"] == 256
     assert json.loads(ds.attrs["versions"])["numpy"] == np.__version__
 
 
 def test_plain_xarray_opens_it_without_a_warning(store):
     script = "import sys, xarray; print(xarray.open_zarr(sys.argv[1]).load().score.shape); assert 'mcsim' not in sys.modules"
-    done = subprocess.run([sys.executable, "-W", "error", "-c", script, store], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-W", "error", "-c", script, store], capture_output=True, text=True
+    )
     assert (done.stdout.strip(), done.stderr) == ("(2, 2, 2, 3, 60)", "")
 
 
@@ -78,7 +99,18 @@ def test_a_finished_store_computes_and_writes_nothing(store, small, written):
     assert written == []
 
 
-@pytest.mark.parametrize("key", ["score/c.1.0.0.0.0", "received/c.0.0", "received_bank/c.2.0", "snr/c.0", "score/zarr.json", "zarr.json", "run/layout.json"])
+@pytest.mark.parametrize(
+    "key",
+    [
+        "score/c.1.0.0.0.0",
+        "received/c.0.0",
+        "received_bank/c.2.0",
+        "snr/c.0",
+        "score/zarr.json",
+        "zarr.json",
+        "run/layout.json",
+    ],
+)
 @pytest.mark.parametrize("damage", ["flip", "cut", "delete"])
 def test_damage_is_repaired_bit_for_bit(client, store, small, written, key, damage):
     before = files(store)
@@ -107,11 +139,15 @@ def test_nan_in_a_valid_chunk_is_recomputed(client, store, small):
     assert files(store) == before
 
 
-def test_extension_changes_no_stored_score_and_repeats_no_propagation(client, run, store, small, written):
+def test_extension_changes_no_stored_score_and_repeats_no_propagation(
+    client, run, store, small, written
+):
     before = files(store)
     more = with_detectors(small, mean=MEAN) | {"trials": 700}
     ds = mcsim.run(more, store, client=client)
-    assert not [key for key in written if key.startswith(("run/oceans", "received/c", "received_bank/c"))]
+    assert not [
+        key for key in written if key.startswith(("run/oceans", "received/c", "received_bank/c"))
+    ]
     assert not [key for key in written if key.startswith("score/c") and key in before]
     assert ds.detector.values.tolist() == ["matched_filter", "spectrogram", "mean"]
     assert ds.score.equals(run(more).score.sel(detector=ds.detector))
@@ -120,7 +156,11 @@ def test_extension_changes_no_stored_score_and_repeats_no_propagation(client, ru
 
 def test_a_bank_and_a_tail_can_be_added_later(client, run, small, tmp_path):
     small = small | {"ocean": {"draws": 3, "bank": 4}}
-    first = mcsim.run(small | {"detectors": {"matched_filter": {"kind": "matched_filter"}}}, tmp_path / "s", client=client)
+    first = mcsim.run(
+        small | {"detectors": {"matched_filter": {"kind": "matched_filter"}}},
+        tmp_path / "s",
+        client=client,
+    )
     assert "received_bank" not in first
     more = small | {"min_pfa": 1e-3}
     xr.testing.assert_equal(mcsim.run(more, tmp_path / "s", client=client), run(more))
@@ -128,7 +168,9 @@ def test_a_bank_and_a_tail_can_be_added_later(client, run, small, tmp_path):
 
 def test_an_interrupted_extension_leaves_the_old_results(monkeypatch, client, run, store, small):
     old = xr.open_zarr(store).load()
-    interrupted(monkeypatch, with_detectors(small, extra=MEAN) | {"trials": 700}, store, client=client)
+    interrupted(
+        monkeypatch, with_detectors(small, extra=MEAN) | {"trials": 700}, store, client=client
+    )
     xr.testing.assert_identical(xr.open_zarr(store).load(), old)
     state = mcsim.status(store)
     assert state.readable and not state.finished
@@ -139,7 +181,9 @@ def test_an_interrupted_extension_leaves_the_old_results(monkeypatch, client, ru
     assert ds.score.equals(run(other).score.sel(detector=ds.detector))
 
 
-def test_an_unfinished_store_is_never_taken_for_a_finished_one(monkeypatch, client, small, tmp_path):
+def test_an_unfinished_store_is_never_taken_for_a_finished_one(
+    monkeypatch, client, small, tmp_path
+):
     store = tmp_path / "store.zarr"
     interrupted(monkeypatch, small, store, client=client)
     (store / "score/c.1.0.0.0.0").unlink()
@@ -150,7 +194,10 @@ def test_an_unfinished_store_is_never_taken_for_a_finished_one(monkeypatch, clie
     assert mcsim.status(store).fraction == 0.5
     table = mcsim.summary(mcsim.open_store(store, partial=True))
     assert table.partial.all()
-    assert table.groupby("detector").auc.count().to_dict() == {"matched_filter": 2, "spectrogram": 0}
+    assert table.groupby("detector").auc.count().to_dict() == {
+        "matched_filter": 2,
+        "spectrogram": 0,
+    }
 
 
 @pytest.mark.parametrize(
@@ -211,7 +258,9 @@ def test_oversized_sweeps_are_refused_with_their_size(monkeypatch, small, tmp_pa
     assert not (tmp_path / "s").exists()
 
 
-@pytest.mark.parametrize("url", ["s3://key:secret@bucket/s.zarr", "s3://bucket/s.zarr?token=secret"])
+@pytest.mark.parametrize(
+    "url", ["s3://key:secret@bucket/s.zarr", "s3://bucket/s.zarr?token=secret"]
+)
 def test_credentials_in_a_url_are_refused_unechoed(small, url):
     with pytest.raises(mcsim.InputError) as caught:
         mcsim.run(small, url)
@@ -220,7 +269,12 @@ def test_credentials_in_a_url_are_refused_unechoed(small, url):
 
 @given(st.integers(1, 10**7), st.integers(1, 3000), st.integers(1, 30), st.integers(1, 12))
 def test_blocks_are_whole_tiles_of_bounded_size(trials, draws, levels, ranges):
-    changes = {"trials": trials, "ocean.draws": draws, "snr": range(1, levels + 1), "sweep.receiver.range": range(100, 100 + ranges)}
+    changes = {
+        "trials": trials,
+        "ocean.draws": draws,
+        "snr": range(1, levels + 1),
+        "sweep.receiver.range": range(100, 100 + ranges),
+    }
     size = blocking.choose_blocking(mcsim.load("hudson_canyon", changes), [2304] * ranges)
     assert size.trials % 256 == 0 and size.trials < trials + 256
     assert 1 <= size.draws <= draws and 1 <= size.points[0] <= ranges
