@@ -1,4 +1,4 @@
-"""python -m benchmarks [GROUP or part of a study's name]...: one table of ours against the baseline."""
+"""One table of ours against the baseline: python -m benchmarks [GROUP or part of a name]..."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ from benchmarks.harness import ONE_THREAD, Row
 
 os.environ.update(ONE_THREAD)  # before NumPy loads: the baseline gets one core too
 
-from benchmarks import recordings, scale, studies  # noqa: E402
+from benchmarks import recordings, scale, studies
 
 GROUPS: dict[str, Callable[[Path], Iterator[Row]]] = {
     "headline": lambda folder: studies.rows(folder, studies.HEADLINE),
@@ -20,7 +20,6 @@ GROUPS: dict[str, Callable[[Path], Iterator[Row]]] = {
     "recordings": recordings.rows,
     "scale": scale.rows,
 }
-DEFAULT = ["headline", "commands"]
 
 
 def line(*cells: str) -> str:
@@ -35,12 +34,12 @@ def named(part: str) -> Callable[[Path], Iterator[Row]]:
     every = studies.HEADLINE | studies.VARIANTS | studies.PARTS
     chosen = {name: changes for name, changes in every.items() if part in name}
     if not chosen:
-        sys.exit(f"{part!r} is not a study, nor one of: all, {', '.join(GROUPS)}")
+        sys.exit(f"{part!r} is not a study, nor one of: {', '.join(GROUPS)}")
     return lambda folder: studies.rows(folder, chosen)
 
 
 def main(names: list[str]) -> None:
-    groups = [GROUPS.get(name) or named(name) for name in (GROUPS if names == ["all"] else names)]
+    groups = [GROUPS.get(name) or named(name) for name in names]
     print(line("", "ours", "baseline", "", "ratio", "peak MB", ""))
     for group in groups:
         with tempfile.TemporaryDirectory() as folder:
@@ -57,4 +56,4 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or DEFAULT)
+    main(sys.argv[1:] or list(GROUPS))

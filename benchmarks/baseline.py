@@ -1,8 +1,8 @@
 """The script that a capable researcher would write, for any scenario with a call.
 
 It is batched float64 NumPy. The STFT detector is already reduced to a matched filter, the
-spectrogram detector calls scipy.special.i0e on every cell for every template, and noise is fresh for
-each SNR and hypothesis. It is given the received waveforms, so its time leaves out propagation.
+spectrogram detector calls scipy.special.i0e on every cell for every template, and noise is fresh
+for each SNR and hypothesis. It is given the received waveforms, so its time leaves out propagation.
 """
 
 import time

@@ -44,13 +44,13 @@ def commands(folder: Path) -> Iterator[Row]:
     yield best("the same again, finished", *MCSIM, "run", "hudson_canyon", "--out", store)
     yield best("mcsim summary", *MCSIM, "summary", store)
     yield best("mcsim report", *MCSIM, "report", store, "--out", folder / "page.html")
-    script = f"import mcsim; mcsim.auc(mcsim.run('hudson_canyon', {str(folder / 'api.zarr')!r}, workers=2))"
-    seconds, peak = run_process([sys.executable, "-c", script])
+    script = "import mcsim, sys; mcsim.auc(mcsim.run('hudson_canyon', sys.argv[1], workers=2))"
+    seconds, peak = run_process([sys.executable, "-c", script, folder / "api.zarr"])
     yield Row("mcsim.run and auc from Python, two cores", seconds, None, peak)
 
 
 def rows(folder: Path) -> Iterator[Row]:
-    store, minute = folder / "store.zarr", {"trials": 40000}
+    store, minute = folder / "store.zarr", {"trials": 32000}
     (one, _), (two, peak) = (run_command(store, minute, workers) for workers in (1, 2))
     yield Row("two workers, against one", two, one, peak)
     for trials in (20_000, 200_000):
@@ -92,7 +92,7 @@ def many_blocks(folder: Path, blocks: int = 20_000) -> Iterator[Row]:
         None,
         max(memory),
         "ms",
-        f"feeds {usual[1] / per_block:,.0f} cores with {usual[1]:g} s blocks; MB by quarter: {quarters}",
+        f"enough for {usual[1] / per_block:,.0f} cores; MB by quarter: {quarters}",
     )
 
 

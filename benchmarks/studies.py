@@ -77,7 +77,7 @@ PARTS = {
     "energy": only(e={"kind": "energy"}) | PLAIN,
     "clipping correlator": only(c={"kind": "clipping_correlator"}) | PLAIN,
     "spectrogram correlation": only("correlation") | PLAIN,
-    "own detector": only(mine=OWN) | PLAIN | {"trials": 5000},
+    "own detector": only(mine=OWN) | PLAIN | {"trials": 30000},
     "coherent, unknown phase": COHERENT | PLAIN | {"source.phase": "random"},
     "coherent, unknown time and phase": COHERENT | PLAIN | UNKNOWN | {"trials": 1500},
     "coherent, varied calls": COHERENT | PLAIN | VARIED | {"trials": 15000},

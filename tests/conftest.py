@@ -27,7 +27,7 @@ def client():
 
 @pytest.fixture(scope="session")
 def run(client, tmp_path_factory):
-    """run(scenario, **overrides) gives the Dataset of a fresh store. __ in a key stands for a dot."""
+    """run(scenario, **overrides) gives a fresh store's Dataset. __ in a key is a dot."""
     import mcsim
 
     def run(scenario, **overrides):

@@ -55,8 +55,9 @@ class Cell:
     @cached_property
     def _silent(self) -> Array:
         """Draws in which a detector that knows the ocean knows that nothing arrives."""
-        told = self.index is not None and self.knows_ocean and self.physical
-        return self.index == 0 if told else np.zeros(self.values.shape[1], bool)
+        if self.index is not None and self.knows_ocean and self.physical:
+            return np.equal(self.index, 0)
+        return np.zeros(self.values.shape[1], bool)
 
     @cached_property
     def _pools(self) -> list[tuple[Array, Ranking | None]]:

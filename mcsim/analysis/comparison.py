@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from mcsim.analysis.curves import bounded, checked_pfa, first, require
+from mcsim.analysis.curves import bounded, checked_pfa, first, pd_estimates
 from mcsim.analysis.estimate import Estimate
 from mcsim.analysis.study import Study
 from mcsim.errors import InputError, suggest
@@ -22,15 +22,12 @@ def compare(
             raise InputError(
                 f"the Dataset has no detector {label!r}. {suggest(str(label), labels)}"
             )
-    level = None if pfa is None else checked_pfa(pfa)[:1]
+    level = None if pfa is None else float(checked_pfa(pfa)[0])
     estimates = []
     for label in (a, b):
-        study, found = Study(ds.sel(detector=label), by), {}
-        for index, cell in study.cells():
-            if level is not None:
-                require(study, index, cell, level[0])
-            found[index] = cell.auc() if level is None else cell.operate(level).pd
-        estimates.append([found[index] for index in np.ndindex(study.shape)])
+        study = Study(ds.sel(detector=label), by)
+        found = pd_estimates(study, level) if level else study.map(lambda _, cell: cell.auc())
+        estimates.append(found.values())
     differences = [Estimate.combine(pair, (1, -1)) for pair in zip(*estimates, strict=True)]
     rows = [first(bounded("difference", d.value, *np.clip(d.bounds(), -1, 1))) for d in differences]
     columns = {name: np.reshape([row[name] for row in rows], study.shape) for name in rows[0]}

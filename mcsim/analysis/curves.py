@@ -1,6 +1,5 @@
 """AUC, ROC curves and Pd, each with a 95% interval."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -55,7 +54,7 @@ def analytic_roc(snr: ArrayLike, pfa: ArrayLike | None = None) -> xr.DataArray:
     grid = pfa_grid(1e-9) if pfa is None else checked_pfa(pfa)
     levels = np.atleast_1d(np.asarray(snr, float))
     if not np.all(levels >= 0):
-        raise InputError(f"snr = {snr}: it is a power ratio, so it cannot be negative")
+        raise InputError(f"snr = {snr!r}: it is a power ratio, so it cannot be negative")
     pd = ndtr(np.sqrt(levels)[:, None] + ndtri(grid))
     result = xr.DataArray(pd, {"snr": levels, "pfa": grid}, name="pd")
     scalars = {"snr": np.ndim(snr) == 0, "pfa": pfa is not None and np.ndim(pfa) == 0}
@@ -74,7 +73,7 @@ def pfa_grid(lowest: float) -> Array:
 def checked_pfa(pfa: ArrayLike) -> Array:
     values = np.atleast_1d(np.asarray(pfa, float))
     if values.ndim > 1 or not values.size or not np.all((values > 0) & (values <= 1)):
-        raise InputError(f"pfa = {pfa}: a false-alarm probability is above 0 and at most 1")
+        raise InputError(f"pfa = {pfa!r}: a false-alarm probability is above 0 and at most 1")
     return values
 
 
@@ -82,13 +81,8 @@ def collect(
     study: Study, measure: Callable[[Index, Cell], Mapping[str, Any]], **inner: Any
 ) -> xr.Dataset:
     """The Dataset of what `measure` finds in each cell."""
-    found: dict[str, dict[Index, Any]] = defaultdict(dict)
-    for index, cell in study.cells():
-        for name, value in measure(index, cell).items():
-            found[name][index] = value
-    stacked = {
-        name: np.array([by[i] for i in np.ndindex(study.shape)]) for name, by in found.items()
-    }
+    rows = list(study.map(measure).values())
+    stacked = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     shaped = {name: v.reshape(study.shape + v.shape[1:]) for name, v in stacked.items()}
     return study.dataset(shaped, **inner)
 
@@ -142,6 +136,14 @@ def unsupported(study: Study, index: Index, cell: Cell, pfa: float) -> str | Non
 def require(study: Study, index: Index, cell: Cell, pfa: float) -> None:
     if reason := unsupported(study, index, cell, pfa):
         raise InputError(reason)
+
+
+def pd_estimates(study: Study, pfa: float) -> dict[Index, Estimate]:
+    def measure(index: Index, cell: Cell) -> Estimate:
+        require(study, index, cell, pfa)
+        return cell.operate(np.array([pfa])).pd
+
+    return study.map(measure)
 
 
 def _at(study: Study, pfa: Array) -> xr.Dataset:

@@ -119,7 +119,7 @@ class Estimate:
         the farthest ocean seen, in normal deviates, and counts where it passes four deviations.
         """
         shares = self.shares.sum(axis=1)
-        count, (total, _), (within, _) = np.count_nonzero(shares), *self._variances[:2]
+        count, (total, _), (within, _) = _count(shares), *self._variances[:2]
         if count < 2:
             return np.zeros(len(self.value))
         oceans = self.value[:, None] + self.errors.sum(axis=2)[:, shares > 0] / shares[shares > 0]
@@ -139,20 +139,24 @@ class Estimate:
         errors, shares = self.errors, self.shares
         by_draw, by_group = errors.sum(axis=2), errors.sum(axis=1)
         draw_shares, group_shares = shares.sum(axis=1), shares.sum(axis=0)
-        units, clusters, groups = map(np.count_nonzero, (shares, draw_shares, group_shares))
+        units, clusters, groups = map(_count, (shares, draw_shares, group_shares))
         residual = errors - by_draw[..., None] * shares / np.maximum(draw_shares, 1e-300)[:, None]
         freedom, across = units - clusters, _variance(by_group, 0, 0)
         if self.crossed:
             across = _variance(by_group, groups, groups - 1)
             residual = residual - by_group[:, None] * shares / np.maximum(group_shares, 1e-300)
             freedom -= groups - 1
-        runs = np.count_nonzero(self.tail.any(axis=0))
+        runs = _count(self.tail.any(axis=0))
         return (
             _variance(by_draw, clusters, clusters - 1),
             _variance(residual.reshape(len(errors), -1), units, freedom),
             across,
             _variance(self.tail, runs, runs - 1),
         )
+
+
+def _count(values: Array) -> int:
+    return int(np.count_nonzero(values))
 
 
 def _variance(terms: Array, count: int, freedom: int) -> tuple[Array, int]:

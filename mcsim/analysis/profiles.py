@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from mcsim.analysis.curves import checked_pfa, require
+from mcsim.analysis.curves import checked_pfa, pd_estimates
 from mcsim.analysis.estimate import Estimate
 from mcsim.analysis.study import Index, Study
 
@@ -17,10 +17,7 @@ class Profiles:
     def __init__(self, ds: xr.Dataset, dim: str, pfa: float, by: str | None) -> None:
         self._study, self._dim = Study(ds, by), dim
         self.pfa = float(checked_pfa(pfa)[0])
-        found = {}
-        for index, cell in self._study.cells():
-            require(self._study, index, cell, self.pfa)
-            found[index] = cell.operate(np.array([self.pfa])).pd
+        found = pd_estimates(self._study, self.pfa)
         axis, order = self._study.dims.index(dim), np.argsort(ds[dim].values)
         self.positions = ds[dim].values[order].astype(float)
         self.dims = tuple(name for name in self._study.dims if name != dim)

@@ -60,7 +60,8 @@ def range_table(ds: xr.Dataset, pfa: float, by: str | None = None) -> xr.Dataset
 def _row(ranges: Array, curve: Sequence[Estimate], pfa: float) -> dict[str, Any]:
     pd = np.array([estimate.value[0] for estimate in curve])
     low, high = np.array([estimate.fraction_bounds() for estimate in curve])[..., 0].T
-    row, notes = {}, []
+    row: dict[str, Any] = {}
+    notes = []
     for name, level in _LEVELS.items():
         value, nearest, farthest = (_last_crossing(ranges, p, level) for p in (pd, low, high))
         inside = value if 0 < value < np.inf else np.nan

@@ -1,13 +1,17 @@
 """Any selection of a store's Dataset, as a grid of cells."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import product
 from operator import add
-from typing import Any
+from typing import Any, TypeVar
 
+import dask
 import numpy as np
 import xarray as xr
+from dask.system import CPU_COUNT
 
 from mcsim.analysis.cell import Cell
 from mcsim.analysis.scores import IN_MEMORY_SCORES, Units
@@ -15,7 +19,11 @@ from mcsim.arrays import Array
 from mcsim.errors import InputError
 
 Index = tuple[int, ...]
+T = TypeVar("T")
 POOLED = ("hypothesis", "draw", "trial")
+
+_MOST_THREADS = 4
+_WORTH_A_THREAD = range(2**16, IN_MEMORY_SCORES // 4)
 
 
 class Study:
@@ -48,7 +56,23 @@ class Study:
             return bool(self.ds.attrs["levels"] == "physical")
         return not {"snr", "snr_db"} & set(self.ds.coords)
 
-    def cells(self) -> Iterator[tuple[Index, Cell]]:
+    def map(self, measure: Callable[[Index, Cell], T]) -> dict[Index, T]:
+        """`measure` of each cell, in row-major order. Cells in memory go on as many threads as
+        Dask would use; a large cell uses those by itself."""
+        threads = min(dask.config.get("num_workers", None) or CPU_COUNT, _MOST_THREADS)
+        if threads == 1 or math.prod(self._score.shape[-3:]) not in _WORTH_A_THREAD:
+            return dict(sorted((index, measure(index, cell)) for index, cell in self._cells()))
+        futures: dict[Index, Future[T]] = {}
+        with ThreadPoolExecutor(threads) as pool:
+            waiting: deque[Future[T]] = deque()
+            for index, cell in self._cells():
+                futures[index] = pool.submit(measure, index, cell)
+                waiting.append(futures[index])
+                if len(waiting) > 2 * threads:
+                    waiting.popleft().result()
+        return {index: futures[index].result() for index in sorted(futures)}
+
+    def _cells(self) -> Iterator[tuple[Index, Cell]]:
         """Each cell once, in the order that reads each chunk least often."""
         count, trials = self._score.shape[-2:]
         draws = self.ds["draw"].values.reshape(-1) if "draw" in self.ds.coords else np.arange(count)

@@ -40,13 +40,13 @@ def summary(
             f"per_hour = {rates.tolist()}: must be above 0 and at most the {decisions.min():,.0f} "
             "decisions made in an hour"
         )
-    notes: dict[int, str] = {}
+    reasons: dict[tuple[Index, int], str] = {}
 
     def measure(index: Index, cell: Cell) -> dict[str, Any]:
         own = np.concatenate([levels, rates / decisions[index]])
         for level, value in enumerate(own):
-            if level not in notes and (reason := unsupported(study, index, cell, value)):
-                notes[level] = reason
+            if reason := unsupported(study, index, cell, value):
+                reasons[index, level] = reason
         area, points = first(fraction("auc", cell.auc())), operating(cell, own)
         area["auc_limited_by"], points["pd_limited_by"] = (
             area.pop("limited_by"),
@@ -59,6 +59,7 @@ def summary(
         return area | {"pfa": own} | rate | points
 
     result = collect(study, measure, level=np.arange(len(levels) + len(rates)))
+    notes = {level: reasons[index, level] for index, level in sorted(reasons, reverse=True)}
     answered = result["pd"].notnull().any(study.dims).values
     if asked and (refused := [notes[level] for level in notes if not answered[level]]):
         raise InputError(refused[0])

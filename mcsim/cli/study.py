@@ -50,8 +50,8 @@ def run(
         import dask
 
         from mcsim.execution import run as run_scenario
-        from mcsim.execution.cluster_file import tls_config
         from mcsim.execution.runner import stored_scenario
+        from mcsim.execution.tls import tls_config
         from mcsim.report.answers import Answers
 
         stored = stored_scenario(scenario) if "://" in scenario or Path(scenario).is_dir() else None

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -55,6 +55,9 @@ class ScoreError(Exception):
 
 class Detector(Part):
     """Declares a detector's parameters. Each subclass has its own literal `kind`."""
+
+    if TYPE_CHECKING:
+        kind: str
 
     needs_call: ClassVar[bool] = False
     """It looks for a call in a window, so it has no meaning for a stream of snaps."""

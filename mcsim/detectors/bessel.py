@@ -60,12 +60,12 @@ class BesselSum:
 
 @kernel
 def _choose(strongest: Array, peak: Array, scale: np.float32, errors: Array) -> tuple[Array, Array]:
-    """Each cell's reach and degree; degree 0 if none serves. A cell's share of the bound is ∝ √u."""
+    """Each cell's reach and degree; degree 0 if none serves. Shares of the bound go as √u."""
     cells = len(peak)
     octaves, degrees, shares = np.empty(cells, i32), np.zeros(cells, i32), np.empty(cells, f32)
     for cell in range(cells):
         largest = scale * strongest[cell] * peak[cell]
-        octaves[cell] = max((f32(largest).view(i32) >> 23) - 126 - _SMALLEST_OCTAVE, 0)
+        octaves[cell] = max(int(f32(largest).view(i32) >> 23) - 126 - _SMALLEST_OCTAVE, 0)
         shares[cell] = np.sqrt(min(largest, f32(16))) + f32(1e-6)
     allowance = ERROR_BOUND / shares.sum()
     for cell in range(cells):

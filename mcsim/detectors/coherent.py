@@ -98,4 +98,4 @@ def _clipped(batch: Batch) -> Batch:
 
 
 def _correlation_cost(workload: Workload) -> float:
-    return 0.08 + workload.templates * (3 if workload.delays > 1 else 0.008)
+    return 0.08 + workload.templates * (1.5 if workload.delays > 1 else 0.008)

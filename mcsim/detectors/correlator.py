@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from mcsim.arrays import Array
@@ -12,6 +13,11 @@ from mcsim.detectors.batch import Batch
 from mcsim.detectors.mixture import log_sum
 from mcsim.kernels import f32, kernel, log_i0
 
+_VALUES_IN_CACHE = 2**16
+
+Terms = tuple[Array, Array | None]
+"""x·y (trial, candidate) for consecutive trials, as the noise's part and the signal's, or whole."""
+
 
 class Correlator:
     """Correlates whitened audio x with each candidate y: a template at one of its delays.
@@ -20,77 +26,122 @@ class Correlator:
     """
 
     def __init__(self, briefing: Briefing, covered: Array | None = None) -> None:
-        templates, length = briefing.templates, briefing.length
-        self._length, self._delays = length, briefing.delays
-        self._envelope = briefing.unknown_phase
-        self._covered = None if covered is None or covered.all() else covered.astype(f32)
+        templates, length, delays = briefing.templates, briefing.length, briefing.delays
         mask = np.ones(length) if covered is None else covered.astype(float)
-        power = templates**2
-        if self._envelope or self._delays > 1:
-            spectra = fft.rfft(templates)
+        self._envelope, power = briefing.unknown_phase, templates**2
         if self._envelope:
+            spectra = fft.rfft(templates)
             spectra[:, 1 : (length + 1) // 2] *= 2
             templates = fft.ifft(spectra, length)
             power = np.abs(templates) ** 2 / 2
-        if self._delays > 1:
-            self._conjugates = spectra.conj().astype(np.complex64)
-            energies = fft.irfft(fft.rfft(mask) * fft.rfft(power).conj(), length)
-            self.energies = np.maximum(energies[:, : self._delays], 0)
+        self._correlations: _OnTime | _AnyDelay
+        if delays == 1:
+            self._correlations, self._energies = _OnTime(templates * mask), power @ mask
         else:
-            self._columns = np.ascontiguousarray((templates * mask).T).view(float)
-            self._columns32 = self._columns.astype(f32)
-            self.energies = (power @ mask)[None]
+            energies = fft.irfft(fft.rfft(mask) * fft.rfft(power).conj(), length)[:, :delays]
+            self._correlations = _AnyDelay(templates, mask, delays)
+            self._energies = np.maximum(energies, 0).ravel()
 
     def log_ratio(self, batch: Batch, amplitude: float) -> Array:
         """ln mean exp(A x·y - A² y·y / 2); with unknown phase, I₀(A|x·y|) replaces exp(A x·y)."""
-        sums = []
-        for (noise, signal), energies in zip(self._correlations(batch), self.energies, strict=True):
-            offset = -0.5 * amplitude**2 * energies
+        sums, offset = [], -0.5 * amplitude**2 * self._energies
+        for noise, signal in self._correlations(batch):
             if self._envelope:
                 total = noise if signal is None else noise + signal.astype(np.complex64)
-                ratios = _envelope_ratios(total, offset.astype(f32), f32(amplitude**2 / 4))
+                pairs = np.ascontiguousarray(total).view(f32)
+                ratios = _log_i0_plus(pairs, offset.astype(f32), f32(amplitude**2 / 4))
             else:  # at high SNR the two signal terms nearly cancel, so they meet in float64
-                offset = offset if signal is None else offset + amplitude * signal
-                ratios = f32(amplitude) * noise + offset.astype(f32)
+                known = offset if signal is None else offset + amplitude * signal
+                ratios = f32(amplitude) * noise + known.astype(f32)
             sums.append(log_sum(ratios))
-        total = sums[0] if len(sums) == 1 else log_sum(np.transpose(sums))
-        return total - f32(np.log(self.energies.size))
+        return np.concatenate(sums) - f32(np.log(len(offset)))
 
     def peak(self, batch: Batch) -> Array:
         """The largest x·y / √(y·y)."""
-        peaks = []
-        for (noise, signal), energies in zip(self._correlations(batch), self.energies, strict=True):
+        peaks, scale = [], np.where(self._energies > 0, self._energies, np.inf) ** -0.5
+        for noise, signal in self._correlations(batch):
             total = noise if signal is None else noise + signal
-            scale = np.where(energies > 0, energies, np.inf) ** -0.5
             peaks.append(((np.abs(total) if self._envelope else total) * scale.astype(f32)).max(1))
-        return np.max(peaks, axis=0)
+        return np.concatenate(peaks)
 
-    def _correlations(self, batch: Batch) -> Iterator[tuple[Array, Array | None]]:
-        """x·y (trial, candidate) as two terms to add, for each row of `energies`."""
-        if self._delays == 1:
-            yield batch.linear(self._project)
-            return
-        noise, signal = batch.linear(_spectrum if self._covered is None else self._covered_spectrum)
-        spectrum = noise if signal is None else noise + signal.astype(np.complex64)
-        inverse = fft.ifft if self._envelope else fft.irfft
-        for conjugate in self._conjugates:
-            yield inverse(spectrum * conjugate, self._length)[:, : self._delays], None
+
+class _OnTime:
+    """All templates in one matrix product."""
+
+    def __init__(self, templates: Array) -> None:
+        self._is_complex = np.iscomplexobj(templates)
+        self._columns = np.ascontiguousarray(templates.T).view(float)
+        self._columns32 = self._columns.astype(f32)
+
+    def __call__(self, batch: Batch) -> Iterator[Terms]:
+        yield batch.linear(self._project)
 
     def _project(self, sound: Sound) -> Array:
         samples = sound.samples
         products = samples @ (self._columns32 if samples.dtype == f32 else self._columns)
-        return products.view(np.result_type(products, 1j)) if self._envelope else products
-
-    def _covered_spectrum(self, sound: Sound) -> Array:
-        return fft.rfft(sound.samples * self._covered)
+        return products.view(np.result_type(products, 1j)) if self._is_complex else products
 
 
-def _spectrum(sound: Sound) -> Array:
-    return fft.rfft(sound.samples)
+class _AnyDelay:
+    """A few trials at a time, against every template at every delay.
+
+    A template is cut into pieces about as long as the range of delays. Their cross-spectra with
+    the audio are summed, so one short inverse transform gives all delays.
+    """
+
+    def __init__(self, templates: Array, mask: Array, delays: int) -> None:
+        self._mask, self._delays = None if mask.all() else mask.astype(f32), delays
+        self._size = max(128, 1 << int(np.ceil(np.log2(1.5 * delays))))
+        self._step = self._size - delays + 1
+        is_complex = np.iscomplexobj(templates)
+        self._forward, self._inverse = (fft.fft, fft.ifft) if is_complex else (fft.rfft, fft.irfft)
+        padded = np.pad(templates, [(0, 0), (0, -len(mask) % self._step)])
+        pieces = padded.reshape(len(templates), -1, self._step)
+        self._conjugates = _planar(self._forward(pieces, self._size).conj())
+
+    def __call__(self, batch: Batch) -> Iterator[Terms]:
+        noise, signal = batch.linear(self._spectra)
+        step = max(1, _VALUES_IN_CACHE // (len(self._conjugates) * self._size))
+        for rows in (slice(first, first + step) for first in range(0, len(noise), step)):
+            spectra = noise[rows]
+            if signal is not None:
+                spectra = spectra + np.broadcast_to(signal, noise.shape)[rows]
+            summed = _sum_of_products(spectra, self._conjugates).view(np.complex64)
+            lags = self._inverse(summed, self._size, overwrite_x=True)[..., : self._delays]
+            yield lags.reshape(len(lags), -1), None
+
+    def _spectra(self, sound: Sound) -> Array:
+        samples = sound.samples if self._mask is None else sound.samples * self._mask
+        extra = -samples.shape[1] % self._step + self._delays - 1
+        wrapped = np.pad(samples, [(0, 0), (0, extra)], "wrap")
+        return _planar(self._forward(sliding_window_view(wrapped, self._size, 1)[:, :: self._step]))
 
 
-def _envelope_ratios(correlations: Array, offset: Array, scale: np.float32) -> Array:
-    return _log_i0_plus(np.ascontiguousarray(correlations).view(f32), offset, scale)
+def _planar(spectra: Array) -> Array:
+    planar = np.empty((*spectra.shape[:-1], 2, spectra.shape[-1]), f32)
+    planar[..., 0, :], planar[..., 1, :] = spectra.real, spectra.imag
+    return planar
+
+
+@kernel
+def _sum_of_products(audio: Array, templates: Array) -> Array:
+    """Σ over pieces of audio[trial, piece] · templates[k, piece], from planar to paired numbers."""
+    trials, pieces, _, bins = audio.shape
+    pairs = np.empty((trials, len(templates), 2 * bins), f32)
+    real, imaginary = np.empty(bins, f32), np.empty(bins, f32)
+    for k in range(len(templates)):
+        for trial in range(trials):
+            real[:], imaginary[:] = 0, 0
+            for piece in range(pieces):
+                a, b = audio[trial, piece, 0], audio[trial, piece, 1]
+                c, d = templates[k, piece, 0], templates[k, piece, 1]
+                for f in range(bins):
+                    real[f] += a[f] * c[f] - b[f] * d[f]
+                    imaginary[f] += a[f] * d[f] + b[f] * c[f]
+            row = pairs[trial, k]
+            for f in range(bins):
+                row[2 * f], row[2 * f + 1] = real[f], imaginary[f]
+    return pairs
 
 
 @kernel

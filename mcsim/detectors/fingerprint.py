@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import os
 import pickle
 import site
 import sysconfig
@@ -34,7 +35,7 @@ def _is_installed(file: str) -> bool:
 @cache
 def _library_folders() -> tuple[str, ...]:
     folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return tuple(f"{Path(folder) / '_'}"[:-1] for folder in [*folders, Path(__file__).parents[1]])
+    return tuple(folder + os.sep for folder in [*folders, str(Path(__file__).parents[1])])
 
 
 def _pieces(value: Any, seen: dict[int, Any]) -> Iterator[str | bytes]:

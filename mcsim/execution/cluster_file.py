@@ -6,19 +6,18 @@ import os
 import pkgutil
 import shlex
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from threading import Event, Thread
 from typing import Any, Self
 
-import dask
 from distributed import LocalCluster, Security, SpecCluster, SSHCluster
 from distributed.deploy import Cluster
 from pydantic import Field, ValidationError, model_validator
 
 from mcsim.errors import InputError, RunError
+from mcsim.execution.tls import temporary_keys
 from mcsim.parameters import Part, parameter
 from mcsim.scenario.loading import read_toml
 from mcsim.scenario.messages import explain
@@ -96,7 +95,7 @@ class ClusterFile(Part):
             if isinstance(options.get("security"), dict):
                 options["security"] = Security(**options["security"])
             elif self.tls and not self._stays_on_loopback:
-                options["security"] = stack.enter_context(_temporary_keys(self.key_folder))
+                options["security"] = stack.enter_context(temporary_keys(self.key_folder))
             self._add_defaults(options)
             with _failing_clearly(self.class_):
                 cluster = self._factory(**options)
@@ -153,37 +152,7 @@ def read_cluster_file(path: str | Path) -> ClusterFile:
 
 
 @contextmanager
-def _temporary_keys(parent: str) -> Iterator[Security]:
-    """Keys go in private files. Dask would otherwise put them on command lines."""
-    temporary = Security.temporary()
-    try:
-        folder = tempfile.TemporaryDirectory(
-            prefix=".mcsim-keys-", dir=Path(parent).expanduser().absolute()
-        )
-    except OSError as error:
-        raise InputError(f"key_folder = {parent!r}: {error.strerror}") from None
-    with folder:
-        certificate, key = Path(folder.name, "cert.pem"), Path(folder.name, "key.pem")
-        for path, content in (
-            (certificate, temporary.tls_ca_file),
-            (key, temporary.tls_client_key),
-        ):
-            path.touch(0o600)
-            path.write_text(content)
-        with dask.config.set(tls_config(certificate, certificate, key)):
-            yield Security()
-
-
-def tls_config(authority: Path, certificate: Path, key: Path | None) -> dict[str, Any]:
-    """Dask settings under which every role presents one certificate."""
-    config: dict[str, Any] = {"require-encryption": True, "tls.ca-file": str(authority)}
-    for role in ("client", "scheduler", "worker"):
-        config |= {f"tls.{role}.cert": str(certificate), f"tls.{role}.key": key and str(key)}
-    return {f"distributed.comm.{name}": value for name, value in config.items()}
-
-
-@contextmanager
-def _replacing_lost_workers(cluster: SpecCluster) -> Iterator[None]:
+def _replacing_lost_workers(cluster: Any) -> Iterator[None]:
     """Dask submits a pre-empted job again only when it is next asked to scale."""
     finished = Event()
 

@@ -20,13 +20,14 @@ from mcsim.execution.worker import Assignment, Ticket, installation
 from mcsim.scenario import Scenario, ScenarioLike, load
 from mcsim.simulation.rehearsal import rehearse
 from mcsim.store import open_store
+from mcsim.store.extension import adopt, propose
 from mcsim.store.grid import LostChunkError
 from mcsim.store.layout import Layout
 from mcsim.store.location import Location, locate
 from mcsim.store.missing import Missing, everything, find_missing
-from mcsim.store.plan import ROOT, Plan, adopt, propose, published_number, read_plan
+from mcsim.store.plan import ROOT, Plan, published_number, read_plan
 from mcsim.store.publishing import Skeleton, sweep_up
-from mcsim.store.reading import resume_hint
+from mcsim.store.reading import CALL_AGAIN, resume_hint
 
 _ROUNDS = 3
 _SECONDS_WORTH_A_PROCESS = 8
@@ -69,7 +70,11 @@ def run(
 def stored_scenario(store: str | Path) -> Scenario | None:
     """The scenario that a store was last run with, if `store` is one."""
     plan = read_plan(locate(store))
-    return plan and replace(load(plan.scenario, folder=plan.folder or "."), name=plan.name)
+    if plan is None:
+        return None
+    if plan.has_callable:
+        raise InputError(f"{store} has a detector that was given as a callable: {CALL_AGAIN}")
+    return replace(load(plan.scenario, folder=plan.folder or "."), name=plan.name)
 
 
 def _complete(
@@ -157,7 +162,8 @@ def _dispatching(client: Client, work: Assignment, progress: Progress) -> Iterat
 @contextmanager
 def _explaining_failure(location: Location, plan: Plan, is_new: bool) -> Iterator[None]:
     def resume() -> str:
-        return f"What was done is kept. To go on, run the same command again, or: {resume_hint(location, plan)}"
+        hint = resume_hint(location, plan)
+        return f"What was done is kept. To resume, run the same command again, or: {hint}"
 
     try:
         yield

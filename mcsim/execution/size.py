@@ -84,10 +84,10 @@ def measure(scenario: Scenario) -> Size:
             f"the sweep is too large: {size} in {blocks:,} blocks, and the limit is {MAX_BLOCKS:,} "
             "blocks. Split it into several stores."
         )
-    if heard / first.ocean.draws > MAX_TASK_BYTES / 4:
+    if (each := heard // first.ocean.draws) > MAX_TASK_BYTES / 4:
         raise InputError(
-            f"the sweep is too large: {size}, with {decimal(heard // first.ocean.draws)} of waveforms "
-            f"per ocean, and the limit is {decimal(int(MAX_TASK_BYTES / 4))}. Use fewer sweep points."
+            f"the sweep is too large: {size}, with {decimal(each)} of waveforms per ocean, and the "
+            f"limit is {decimal(int(MAX_TASK_BYTES / 4))}. Use fewer sweep points."
         )
     return size
 
@@ -99,8 +99,8 @@ def check_memory(setting: Setting, length: int) -> None:
     if needed > MAX_TASK_BYTES:
         raise InputError(
             f"trials of {length:,} samples need about {decimal(int(needed))} per core with these "
-            f"detectors, and the limit is {decimal(int(MAX_TASK_BYTES))}. Lower sample_rate, or use "
-            "a shorter call, a smaller ocean.bank or a longer hop."
+            f"detectors, and the limit is {decimal(int(MAX_TASK_BYTES))}. Lower sample_rate, or "
+            "use a shorter call, a smaller ocean.bank or a longer hop."
         )
 
 

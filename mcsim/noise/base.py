@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from scipy import fft
@@ -21,7 +21,10 @@ class Noise(Part):
         "Spectral density, with source.level", "dB re 1 µPa²/Hz", None, ge=-50, le=200
     )
 
-    cost: ClassVar[float] = 1.5
+    if TYPE_CHECKING:
+        kind: str
+
+    cost: ClassVar[float] = 0.7
     """Rough nanoseconds per sample generated."""
 
     @property

@@ -29,7 +29,7 @@ class Ambient(ShapedNoise):
     )
     wind: float | None = parameter("Wind speed, for Wenz's curves", "m/s", None, ge=0, le=40)
     shipping: float | None = parameter(
-        "Distant shipping for Wenz's curves, from light (0) to heavy (1); 0.5 if only wind is given",
+        "Distant shipping for Wenz's curves, from light (0) to heavy (1); else 0.5",
         default=None,
         ge=0,
         le=1,
@@ -37,7 +37,7 @@ class Ambient(ShapedNoise):
     drift: float = parameter("Standard deviation of the level over time", "dB", 0.0, ge=0, le=20)
     drift_time: float = parameter("Correlation time of the drift", "s", 1.0, ge=0.01)
 
-    cost: ClassVar[float] = 5
+    cost: ClassVar[float] = 2
 
     @model_validator(mode="after")
     def _check_spectrum(self) -> Self:

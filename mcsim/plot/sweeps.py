@@ -116,15 +116,19 @@ def _along(ax: Axes, data: xr.Dataset, name: str, dim: str, band: tuple[str, str
     drawn = list(lines(data[[name, *band]], dim))
     handles: list[Any] = []
     for number, (_, line) in enumerate(drawn):
-        style = line_style(number) | {"marker": MARKERS[number % len(MARKERS)], "markersize": 4}
+        style: dict[str, Any] = line_style(number) | {
+            "marker": MARKERS[number % len(MARKERS)],
+            "markersize": 4,
+        }
         value, low, high = (line[key].values for key in (name, *band))
         if numeric:
             ax.fill_between(x, low, high, color=style["color"], alpha=0.2, linewidth=0)
-            handles += ax.plot(x, value, **style | ({"marker": None} if len(x) > 12 else {}))
+            handles += ax.plot(x, value, markevery=1 + len(x) // 13, **style)
         else:
             shift = 0.5 * ((number + 0.5) / len(drawn) - 0.5)
             reach = np.abs([value - low, high - value])
-            handles.append(ax.errorbar(x + shift, value, reach, **style | {"linestyle": ""}))
+            style["linestyle"] = ""
+            handles.append(ax.errorbar(x + shift, value, reach, **style))
     if not numeric:
         ax.set_xticks(x, map(literal, data[dim].values), fontsize=10 if len(x) <= 5 else 7)
     elif (

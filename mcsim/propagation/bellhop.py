@@ -15,7 +15,7 @@ PIECE_SECONDS = 0.7  # pelagic stops a run at 20 million ray points, which take 
 
 
 class Bellhop(RayEngine):
-    """Ray arrivals from Bellhop. Right where the water is many wavelengths deep."""
+    """Ray arrivals from Bellhop. They are checked for convergence, not for whether rays hold."""
 
     engine: Literal["bellhop"] = parameter("Ray arrivals from Bellhop", default="bellhop")
 

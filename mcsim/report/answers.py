@@ -17,7 +17,7 @@ _SNRS_WORTH_INTERPOLATING = 3
 
 
 class Answers:
-    """Ranges and required SNRs are given at the lowest false-alarm level that all detectors reach."""
+    """Ranges and required SNRs are given at the lowest Pfa that all detectors reach."""
 
     def __init__(
         self,

@@ -34,7 +34,10 @@ def sections(ds: xr.Dataset, pfa: float | None) -> Iterator[Section]:
         "The sound", "As emitted, and as received without noise." + at, pictures=[*_sounds(ds)]
     )
     if ds.sizes.get("draw", 1) > 1:
-        about = "How alike the oceans leave the waveform. The lower, the more a coherent detector loses by not knowing which it is in."
+        about = (
+            "How alike the oceans leave the waveform. The lower, the more a coherent detector "
+            "loses by not knowing which it is in."
+        )
         yield Section(
             "Ocean to ocean",
             about + at,
@@ -134,7 +137,7 @@ def _snaps(ds: xr.Dataset) -> Iterator[Section]:
         score.attrs.pop("threshold", None)
     marks, pictures = (stream.h1 + 0.5) * frame / rate, []
     brief = max(0, int(stream.h1[0] * frame - 0.02 * rate))
-    views = [("A tenth of a second", brief, 0.1, {})]
+    views: list[tuple[str, int, float, dict[str, Any]]] = [("A tenth of a second", brief, 0.1, {})]
     labels = list(scores)
     views += [
         ("One second, scored", first, _STREAM_SHOWN_S, {k: scores[k] for k in labels[i : i + 3]})

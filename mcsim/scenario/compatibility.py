@@ -44,8 +44,8 @@ def check_detectors_fit(setting: Setting, length: int) -> None:
 def check_noise_fills(setting: Setting, length: int) -> None:
     if setting.noise.independent_windows(setting.sample_rate, length) < 2:
         raise InputError(
-            f"noise.file is too short: it must hold two trials of {length / setting.sample_rate:.3g}"
-            " s at the very least, and many more for a useful answer"
+            f"noise.file is too short: it must hold two trials of "
+            f"{length / setting.sample_rate:.3g} s at the very least"
         )
 
 

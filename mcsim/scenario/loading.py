@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Mapping
 from dataclasses import replace
+from glob import glob
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from mcsim.scenario.setting import Setting
 from mcsim.scenario.sweep import describe_point, dotted_sweep, parse_sweep, table_at
 from mcsim.scenario.tables import Table, nest, overlay, split
 from mcsim.sources import Snaps
+
+_PATH_KEYS = ("file", "env", "casts", "function")
 
 ScenarioLike = Scenario | Mapping[str, Any] | str | Path
 
@@ -42,7 +45,10 @@ def load(
     else:
         path = find_scenario(scenario)
         name, folder, table = path.stem, path.absolute().parent, read_toml(path)
-    return _build(name, _override(plain(table), plain(overrides or {})), {"folder": folder})
+    changes = {key: plain(value) for key, value in (overrides or {}).items()}
+    if folder != Path.cwd():
+        changes = {key: _from_here(split(key)[-1], value) for key, value in changes.items()}
+    return _build(name, _override(plain(table), changes), {"folder": folder})
 
 
 def read_toml(path: Path) -> Table:
@@ -54,6 +60,19 @@ def read_toml(path: Path) -> Table:
         raise InputError(f"{path} is not valid TOML: {error}") from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _from_here(key: str, value: Any) -> Any:
+    """A path in an override means the file in the current folder, if there is one."""
+    if isinstance(value, dict):
+        return {inner: _from_here(inner.rpartition(".")[2], item) for inner, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(_from_here(key, item) for item in value)
+    if key in _PATH_KEYS and isinstance(value, str | Path):
+        pattern = str(value).rpartition(":")[0] if key == "function" else str(value)
+        if Path(pattern).is_file() or (key == "casts" and glob(pattern)):  # noqa: PTH207
+            return str(Path(value).absolute())
+    return value
 
 
 def _override(table: Table, overrides: Table) -> Table:
@@ -86,11 +105,12 @@ def _build(name: str, table: Table, context: dict[str, Any]) -> Scenario:
         except InputError as error:
             where = f"\n(at the sweep point {describe_point(axes, index)})" if axes else ""
             raise InputError(f"{error}{where}") from None
-    for what, kinds in {
+    fixed: dict[str, set[Any]] = {
         "the set of detectors": {tuple(point.detectors) for point in points},
         "ocean.draws": {point.ocean.draws for point in points},
         "whether the source is snaps or a call": {isinstance(p.source, Snaps) for p in points},
-    }.items():
+    }
+    for what, kinds in fixed.items():
         if len(kinds) > 1:
             raise InputError(f"the sweep changes {what}, which sets the store's shape")
     return Scenario(name, table, sweep, axes, tuple(points), *_surveys(points), context)

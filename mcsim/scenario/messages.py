@@ -82,7 +82,7 @@ def declaration(schema: type[Part], location: tuple[str | int, ...]) -> tuple[st
     for part in _parts_at(schema, location[:-1]) if location else []:
         if field := part.model_fields.get(str(location[-1])):
             unit = (field.json_schema_extra or {}).get("unit")  # type: ignore[union-attr]
-            return field.description or "", unit or ""
+            return field.description or "", str(unit or "")
     return "", ""
 
 

@@ -1,8 +1,7 @@
 """The schema of one point of a sweep, composed of the parts' own declarations."""
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Self, Union
+from typing import TYPE_CHECKING, Annotated, Any, Self, Union, get_args
 
 import numpy as np
 from pydantic import BeforeValidator, Discriminator, Tag, model_validator
@@ -20,7 +19,7 @@ MAX_SNR_DB = 80
 
 
 def kind_of(part: type[Part], field: str = "kind") -> str:
-    return str(part.model_fields[field].annotation.__args__[0])  # type: ignore[union-attr]
+    return str(get_args(part.model_fields[field].annotation)[0])
 
 
 def one_of(parts: tuple[type[Part], ...], field: str = "kind", default: str | None = None) -> Any:
@@ -42,8 +41,7 @@ def one_of(parts: tuple[type[Part], ...], field: str = "kind", default: str | No
 
 
 def _from_callable(detector: Any) -> Any:
-    is_function = isinstance(detector, Callable)  # type: ignore[arg-type]
-    return {"kind": "python", "function": detector} if is_function else detector
+    return {"kind": "python", "function": detector} if callable(detector) else detector
 
 
 def _as_list(value: Any) -> Any:
@@ -53,7 +51,9 @@ def _as_list(value: Any) -> Any:
 if TYPE_CHECKING:
     from mcsim.propagation import Engine as AnyEngine
 
-    AnySource, AnyNoise, AnyDetector = Source, Noise, Detector
+    AnySource = Source
+    AnyNoise = Noise
+    AnyDetector = Detector
 else:
     AnyEngine = one_of(ENGINES, "engine", "auto")
     AnySource, AnyNoise = one_of(SOURCES), one_of(NOISES, default="white")

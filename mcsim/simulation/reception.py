@@ -28,7 +28,7 @@ class Reception:
 
     samples: Array
     bounds: Array
-    """(receiver, sound, 3): each waveform's start in time, and its first and last place in samples."""
+    """(receiver, sound, 3): each waveform's start in time, and its slice of `samples`."""
     extents: Array
     """(receiver, split, 2): stretches that hold 99.9% of the call's energy; zeros if silent."""
 

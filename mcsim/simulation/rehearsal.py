@@ -36,11 +36,11 @@ def rehearse(scenario: Scenario) -> None:
                 if not _may_need_true_length(error, length):
                     trial = "" if error.row is None else f"trial {error.row} of "
                     raise InputError(
-                        f"detectors.{label} {error}, on {trial}a test batch of {_ROWS} trials of noise"
+                        f"detectors.{label} {error}, on {trial}a test batch of noise"
                     ) from error
 
 
 def _may_need_true_length(error: ScoreError, length: int) -> bool:
-    """The window is a guess until propagation. A function written for the true one gets its turn."""
+    """The window is a guess until propagation. A function may be written for the true one."""
     signs = (str(length), str(_ROWS * length), "IndexError", "AssertionError")
     return error.__cause__ is not None and any(sign in str(error) for sign in signs)

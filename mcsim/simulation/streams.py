@@ -110,9 +110,9 @@ class StreamTile:
             if all(len(own) >= STREAM_TRIALS for pair in eligible.values() for own in pair):
                 return starts, sizes, {level: _spread(*pair) for level, pair in eligible.items()}
         raise InputError(
-            f"source.rate = {self._source.rate:g}: {MAX_STREAM_SAMPLES / self._rate:.0f} s of audio "
-            f"do not hold {STREAM_TRIALS} frames with a snap and as many free of snaps and their "
-            "echoes. Change the rate, or lower the SNR."
+            f"source.rate = {self._source.rate:g}: {MAX_STREAM_SAMPLES / self._rate:.0f} s of "
+            f"audio do not hold {STREAM_TRIALS} frames with a snap and as many free of snaps and "
+            "their echoes. Change the rate, or lower the SNR."
         )
 
 

@@ -24,7 +24,7 @@ def transfer_function(scenario: ScenarioLike, frequency: ArrayLike) -> xr.DataAr
     scenario = load(scenario)
     frequencies = np.atleast_1d(np.asarray(frequency, float))
     if frequencies.ndim > 1 or not np.all(np.isfinite(frequencies) & (frequencies >= 0)):
-        raise InputError(f"frequency = {frequency}: must be a list of frequencies, 0 Hz or more")
+        raise InputError(f"frequency = {frequency!r}: must be a list of frequencies, 0 Hz or more")
     responses = []
     with ThreadPoolExecutor() as pool:
         for survey in scenario.surveys:

@@ -13,6 +13,7 @@ from mcsim.scenario import Scenario, Survey
 from mcsim.scenario.messages import declaration
 from mcsim.scenario.setting import Setting
 from mcsim.scenario.sweep import varying_axes
+from mcsim.sources import Source
 
 
 def drawn_values(scenario: Scenario) -> xr.Dataset:
@@ -41,7 +42,7 @@ def drawn_values(scenario: Scenario) -> xr.Dataset:
         if receiver is not None and receiver.drawn(survey.truth(0)):
             drawers[receiver] = receiver.drawn
         if isinstance(source.level, Uncertain):
-            drawers[source.level] = lambda member, s=source: {"source.level": s.drawn_level(member)}  # type: ignore[misc]
+            drawers[source.level] = partial(_level, source)
         for key, drawer in drawers.items():
             if (number, key) not in stacked:
                 rows = [drawer(survey.truth(draw)) for draw in draws]
@@ -63,6 +64,10 @@ def drawn_values(scenario: Scenario) -> xr.Dataset:
     return ds
 
 
+def _level(source: Source, member: Member) -> dict[str, Any]:
+    return {"source.level": source.drawn_level(member)}
+
+
 def by_point(
     scenario: Scenario,
     keys: Sequence[Hashable],
@@ -73,6 +78,6 @@ def by_point(
     axes = varying_axes(keys, scenario.shape)
     numbers = np.arange(len(keys)).reshape(scenario.shape)
     numbers = numbers[tuple(slice(None) if axis in axes else 0 for axis in range(numbers.ndim))]
-    values = np.array([value(number) for number in numbers.flat])
+    values = np.array([value(int(number)) for number in numbers.flat])
     dims = (*(scenario.axes[axis].name for axis in axes), *inner)
     return xr.Variable(dims, values.reshape(numbers.shape + values.shape[1:]))

@@ -58,7 +58,7 @@ class Grid:
         return values
 
     def is_sound(self, location: Location, index: Sequence[int]) -> bool:
-        """A chunk is done when it passes its checksum and holds no NaN. There is no other ledger."""
+        """A chunk is done when it passes its checksum and holds no NaN; there is no ledger."""
         values = self._read(location, index)
         return values is not None and (self.may_hold_nan or not np.isnan(values.min()))
 

@@ -40,7 +40,7 @@ class Missing(NamedTuple):
     tails: list[TailJob]
 
     def __bool__(self) -> bool:
-        return any(map(len, self))
+        return bool(self.waveforms or self.blocks or self.tails)
 
 
 def in_threads(function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:

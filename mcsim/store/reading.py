@@ -17,6 +17,8 @@ from mcsim.store.missing import in_threads
 from mcsim.store.plan import ROOT, Plan, read_json, read_plan
 from mcsim.store.publishing import draft_key
 
+CALL_AGAIN = "call mcsim.run again, with the same scenario"
+
 
 @dataclass(frozen=True)
 class Status:
@@ -88,9 +90,7 @@ def status(store: str | Path) -> Status:
 
 
 def resume_hint(location: Location, plan: Plan) -> str:
-    if any(name.startswith("<") for name in plan.inputs):  # a callable lives in no file
-        return "call mcsim.run again, with the same scenario"
-    return f"mcsim run {shlex.quote(location.url)}"
+    return CALL_AGAIN if plan.has_callable else f"mcsim run {shlex.quote(location.url)}"
 
 
 class _View(MemoryStore):

@@ -11,7 +11,7 @@ import pytest
 from distributed import Security
 
 import mcsim
-from mcsim.execution.cluster_file import _temporary_keys, read_cluster_file
+from mcsim.execution.cluster_file import read_cluster_file
 from tests.execution.processes import scheduler, scores_in, wait_until, worker
 from tests.scenarios import command, write_toml
 
@@ -54,13 +54,15 @@ def test_workers_need_no_input_files_and_a_late_one_is_checked(run, small, tmp_p
         )
         result = pool.submit(mcsim.run, long, tmp_path / "long.zarr", client=client)
         wait_until(lambda: scores_in(tmp_path / "long.zarr"))
-        with worker(
-            client.scheduler.address, "stale", "import pelagic; pelagic.__version__ = '0.4.0'"
-        ):
-            with pytest.raises(
+        with (
+            worker(
+                client.scheduler.address, "stale", "import pelagic; pelagic.__version__ = '0.4.0'"
+            ),
+            pytest.raises(
                 mcsim.RunError, match=r"worker stale at tcp://127.0.0.1:\d+ has pelagic 0.4.0"
-            ):
-                result.result(timeout=120)
+            ),
+        ):
+            result.result(timeout=120)
 
 
 @pytest.mark.parametrize(

@@ -126,6 +126,15 @@ def test_assignments(text, value):
     assert parse_assignment(text)[1] == value
 
 
+def test_a_path_in_an_override_counts_from_the_current_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("mine.npy", np.ones((60, 3)))
+    scenario = mcsim.load(
+        "hudson_canyon", {"propagation": {"engine": "measured", "file": "mine.npy"}}
+    )
+    assert scenario.propagation.file.path == tmp_path / "mine.npy"
+
+
 def test_a_spread_can_be_set_alone():
     scenario = mcsim.load(
         "hudson_canyon", {"seabed.sound_speed.normal": 5, "source.depth.uniform": 2}

@@ -11,7 +11,8 @@ import mcsim
 
 pytestmark = pytest.mark.services
 LABELS = ["<b>x</b>", "=1+1", "<script>alert(1)</script>"]
-FLAGS = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"
+FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
+    --disable-component-update --disable-sync --allow-file-access-from-files --dump-dom"""
 
 # Chromium's windows are wider than a phone, so a frame of that width holds the page.
 FRAME = """<iframe src="page.html" width="360" onload="

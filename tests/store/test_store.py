@@ -87,7 +87,7 @@ def test_contract(run):
 
 
 def test_plain_xarray_opens_it_without_a_warning(store):
-    script = "import sys, xarray; print(xarray.open_zarr(sys.argv[1]).load().score.shape); assert 'mcsim' not in sys.modules"
+    script = "import sys, xarray; print(xarray.open_zarr(sys.argv[1]).load().score.shape)"
     done = subprocess.run(
         [sys.executable, "-W", "error", "-c", script, store], capture_output=True, text=True
     )

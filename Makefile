@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test test-services lint bench docs
+
+demo: $(VENV)/installed
+	$(BIN)/mcsim run scenarios/hudson_canyon.toml
+	$(BIN)/mcsim report hudson_canyon.zarr --out figure7.png --open
+
+test: $(VENV)/developing
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+# Needs root, SLURM, munge, sshd and Chromium; .ci/run installs them.
+test-services: $(VENV)/developing
+	$(BIN)/pytest -q -m services
+
+lint: $(VENV)/developing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# ONLY=headline, commands, variants, parts, recordings, scale, or part of a study's name.
+bench: $(VENV)/installed
+	$(BIN)/python -m benchmarks $(ONLY)
+
+docs: $(VENV)/installed
+	$(BIN)/python docs/reference.py
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/developing: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@
