@@ -146,7 +146,7 @@ class Estimate:
             across = _variance(by_group, groups, groups - 1)
             residual = residual - by_group[:, None] * shares / np.maximum(group_shares, 1e-300)
             freedom -= groups - 1
-        runs = _count(self.tail.any(axis=0))
+        runs = _count(np.abs(self.tail).sum(axis=0))
         return (
             _variance(by_draw, clusters, clusters - 1),
             _variance(residual.reshape(len(errors), -1), units, freedom),

@@ -91,7 +91,7 @@ def test_unfit_workers_are_named_before_any_work(small, tmp_path, monkeypatch, s
 def test_a_scheduler_with_tls(small, tmp_path):
     path = write_toml(tmp_path / "s.toml", small)
     with (
-        _temporary_keys(str(tmp_path)),
+        temporary_keys(str(tmp_path)),
         scheduler(protocol="tls://", security=Security()) as client,
     ):
         client.cluster.scale(1)
