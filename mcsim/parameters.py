@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_origin
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
@@ -25,8 +25,13 @@ class Part(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _freeze_sequences(cls, table: Any) -> Any:
-        return plain(table)
+    def _tidy(cls, table: Any) -> Any:
+        """Sequences become tuples, and a choice may be written in any letter case."""
+        table = plain(table)
+        for key, declared in cls.model_fields.items() if isinstance(table, dict) else ():
+            if isinstance(table.get(key), str) and get_origin(declared.annotation) is Literal:
+                table[key] = table[key].lower()
+        return table
 
 
 def parameter(about: str, unit: str = "", default: Any = ..., **limits: Any) -> Any:

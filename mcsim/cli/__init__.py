@@ -1,6 +1,7 @@
 """The mcsim command: parse, call the API, print. Commands import their machinery when run."""
 
 import gc
+import io
 import sys
 
 import typer
@@ -23,6 +24,8 @@ for module in (study, results, recordings):
 def main() -> None:
     # Importing the scientific stack makes half a million objects, none of them garbage.
     gc.set_threshold(50_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # units and labels may be beyond the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="mcsim")
     except (InputError, RunError, OSError) as error:

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,6 +21,7 @@ Settings = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Override a key, as in ocean.draws=5. Repeatable."),
 ]
 _ROWS_AFTER_A_RUN = 60
+_INTERRUPTED = 130
 
 
 def run(
@@ -69,7 +71,11 @@ def run(
     except KeyboardInterrupt as interrupt:
         notes = getattr(interrupt, "__notes__", ["To resume, run the same command again."])
         print("\nStopped.", *notes, file=sys.stderr, flush=True)
-        os._exit(130)  # a worker thread may be deep in a solver, and Python would wait for it
+        # A worker thread may be deep in a solver, and Python would wait for it.
+        impatience = threading.Timer(1.5, os._exit, [_INTERRUPTED])
+        impatience.daemon = True
+        impatience.start()
+        sys.exit(_INTERRUPTED)
     for table in tables:
         if len(table.rows) > _ROWS_AFTER_A_RUN:
             table.notes.insert(0, f"... {len(table.rows):,} rows in all: see mcsim summary {store}")

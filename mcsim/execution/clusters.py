@@ -1,8 +1,10 @@
 """Getting a Dask client: the caller's, a scheduler's, a cluster file's, or one on this machine."""
 
 import logging
+import signal
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from multiprocessing import resource_tracker
 from pathlib import Path
 
 import dask
@@ -65,43 +67,61 @@ def _existing(address: str) -> Iterator[Client]:
         raise RunError(
             f"no Dask scheduler answers at {address}: {error.__cause__ or error}"
         ) from None
-    try:
+    with _closing(client):
         yield client
-    finally:
-        with suppress(OSError):
-            client.close(timeout=2)
 
 
 @contextmanager
 def _started(starting: AbstractContextManager[LocalCluster]) -> Iterator[Client]:
     with _quiet(), dask.config.set(_QUIET_CONFIG), starting as cluster:
         client = Client(cluster, set_as_default=False)
-        try:
+        with _closing(client):
             yield client
-        finally:
-            with suppress(OSError):
-                client.close(timeout=2)
 
 
 @contextmanager
 def _local(cores: int, processes: bool) -> Iterator[LocalCluster]:
     processes = processes and cores > 1
-    cluster = LocalCluster(
-        n_workers=cores if processes else 1,
-        threads_per_worker=1 if processes else cores,
-        processes=processes,
-        protocol="tcp://",  # inproc:// looks up its own address with a socket to a public host
-        host="127.0.0.1",
-        dashboard_address=LOOPBACK_DASHBOARD,
-        scheduler_kwargs={"dashboard": False},
-        memory_limit=0,  # threads share the caller's memory, which is not Dask's to police
-        silence_logs=logging.CRITICAL,
-    )
-    try:
+    with ExitStack() as stack:
+        with _deaf_to_ctrl_c() if processes else nullcontext():
+            cluster = LocalCluster(
+                n_workers=cores if processes else 1,
+                threads_per_worker=1 if processes else cores,
+                processes=processes,
+                protocol="tcp://",  # inproc:// finds its address with a socket to a public host
+                host="127.0.0.1",
+                dashboard_address=LOOPBACK_DASHBOARD,
+                scheduler_kwargs={"dashboard": False},
+                memory_limit=0,  # threads share the caller's memory, which is not Dask's to police
+                silence_logs=logging.CRITICAL,
+            )
+            stack.enter_context(_closing(cluster))
         yield cluster
+
+
+@contextmanager
+def _closing(resource: Client | LocalCluster) -> Iterator[None]:
+    """Without a time limit, closing would wait for tasks that are still running."""
+    try:
+        yield
     finally:
         with suppress(OSError):
-            cluster.close(timeout=3)
+            resource.close(timeout=2)
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """A terminal interrupts the workers' processes too, and each would print a traceback. Threads
+    and processes started in here inherit the block; the client then stops them in order."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it would lift the block
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextmanager

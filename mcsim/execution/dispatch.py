@@ -5,8 +5,10 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from itertools import count, groupby, islice
 from queue import Empty, SimpleQueue
+from threading import Thread
 from typing import Any, NamedTuple
 
 from distributed import Client, Future, KilledWorker
@@ -14,7 +16,7 @@ from distributed import Client, Future, KilledWorker
 from mcsim.errors import InputError, RunError
 from mcsim.execution.admission import Doorman
 from mcsim.execution.progress import Progress
-from mcsim.execution.worker import Assignment, execute, stopped
+from mcsim.execution.worker import Assignment, execute, stop_attempt
 
 STALL_SECONDS = 120.0
 """With no task finished for this long the run says so, and for ten times as long it gives up."""
@@ -71,10 +73,18 @@ class Dispatcher:
                     self._retry_or_raise(task, future)
 
     def stop(self) -> None:
-        """Release everything. Dask cannot interrupt a task, so those in this process are asked."""
-        stopped.add(self._attempt)
+        """Release everything. Dask cannot interrupt a task, so running ones are asked to stop."""
+        stop_attempt(self._attempt)
+        if self._running:  # in a thread, since a worker may never answer
+            telling = Thread(target=self._tell_workers_to_stop, daemon=True)
+            telling.start()
+            telling.join(0.5)
         for future in (*self._running, self._assignment):
             future.release()
+
+    def _tell_workers_to_stop(self) -> None:
+        with suppress(Exception):  # the cluster may be what failed
+            self._client.run(stop_attempt, self._attempt, on_error="ignore")
 
     def _key(self, name: str) -> str:
         # Keys are never used twice: a killed client's tasks may still be running under theirs.

@@ -56,5 +56,6 @@ class Progress:
             yield lambda amount: None
             return
         with bar:
+            bar.advance(task, 0)  # the rate counts from now, not from the first result
             yield advance
             bar.update(task, completed=total)

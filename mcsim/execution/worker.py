@@ -15,8 +15,7 @@ from mcsim.store.location import Location
 from mcsim.store.plan import Plan, versions
 
 _admitted: set[str] = set()
-stopped: set[str] = set()
-"""Attempts whose client has given up. Threads of the client's own process see it and stop."""
+_stopped: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -45,12 +44,16 @@ class Assignment:
         return self.ticket.location
 
     def checkpoint(self) -> None:
-        if self.ticket.attempt in stopped:
+        if self.ticket.attempt in _stopped:
             raise RunError("the run was stopped")
 
     def check_may_write(self) -> None:
         self.checkpoint()
         self.plan.check_in_force(self.location)
+
+
+def stop_attempt(attempt: str) -> None:
+    _stopped.add(attempt)
 
 
 def installation() -> dict[str, str]:

@@ -27,7 +27,7 @@ def one_of(parts: tuple[type[Part], ...], field: str = "kind", default: str | No
 
     def tag(table: Any) -> str:
         kind = table.get(field, default) if isinstance(table, dict) else getattr(table, field, None)
-        return f"<{kind}>"
+        return f"<{kind}>".lower()
 
     kinds = [kind_of(part, field) for part in parts]
     branches = tuple(Annotated[part, Tag(f"<{k}>")] for part, k in zip(parts, kinds, strict=True))

@@ -48,7 +48,10 @@ def overlay(table: Table, changes: Table) -> Table:
 
     A table of another kind starts afresh, and one spelling of a value displaces the other.
     """
-    if any(key in table and changes.get(key, table[key]) != table[key] for key in _KIND_KEYS):
+    if any(
+        key in table and str(changes.get(key, table[key])).lower() != str(table[key]).lower()
+        for key in _KIND_KEYS
+    ):
         table = {key: table[key] for key in _KEPT_ACROSS_KINDS if key in table}
     displaced = {_ALTERNATIVES.get(key) for key, value in changes.items() if value is not None}
     merged = {key: value for key, value in table.items() if key not in displaced}

@@ -1,5 +1,6 @@
 """Whatever happens to a run, the same command ends with the store that an undisturbed one gives."""
 
+import os
 import random
 import resource
 import signal
@@ -70,6 +71,17 @@ def test_ctrl_c_then_a_corrupt_chunk_and_partial_results(study, tmp_path):
     scores_in(store)[0].write_bytes(b"\0" * scores_in(store)[0].stat().st_size)
     mcsim.run(path, store)
     assert files(store) == undisturbed
+
+
+def test_ctrl_c_in_a_terminal_reaches_worker_processes_quietly(study, tmp_path):
+    arguments = (study[0], "--out", tmp_path / "s.zarr", "--workers", 2, "--set", "trials=1e6")
+    with running(*arguments, start_new_session=True) as process:
+        wait_until(lambda: scores_in(tmp_path / "s.zarr"))
+        assert listening(process) == {"127.0.0.1"}
+        os.killpg(process.pid, signal.SIGINT)
+        _, messages = process.communicate(timeout=60)
+    assert process.returncode == 130
+    assert "To resume" in messages and "Traceback" not in messages
 
 
 def test_a_write_that_the_disk_refuses(study, tmp_path):

@@ -12,6 +12,7 @@ from distributed import Security
 
 import mcsim
 from mcsim.execution.cluster_file import read_cluster_file
+from mcsim.execution.tls import temporary_keys
 from tests.execution.processes import scheduler, scores_in, wait_until, worker
 from tests.scenarios import command, write_toml
 

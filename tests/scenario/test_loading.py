@@ -64,6 +64,15 @@ def test_bad_input_is_named(changes, message):
         mcsim.load("hudson_canyon", changes)
 
 
+def test_choices_take_any_letter_case():
+    changes = {
+        "ocean.truth": "Bank",
+        "propagation.engine": "BELLHOP",
+        "detectors.stft_mean": {"kind": "STFT", "knowledge": "Mean"},
+    }
+    assert mcsim.load("hudson_canyon", changes).points == mcsim.load("hudson_canyon").points
+
+
 def test_files(tmp_path):
     text = shipped()["hudson_canyon"].read_text("utf-8")
     path = tmp_path / "mine.toml"

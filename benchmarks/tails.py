@@ -1,0 +1,41 @@
+"""The noise tail of the Hudson study at SNR 16: python -m benchmarks.tails.
+
+For each detector: the CPU time and standard error at Pfa 1e-9, and how many of ten million plain
+trials exceed the tail's threshold for 1e-5, where 100 ± 10 should.
+"""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import mcsim
+from mcsim.analysis.tail import Tail
+
+
+def main(folder: Path) -> None:
+    study = mcsim.load("hudson_canyon", {"snr": 16, "detectors.energy.kind": "energy"})
+    plain = mcsim.run(mcsim.load(study, {"trials": 200_000}), folder / "plain.zarr", workers=1)
+    for label in study.detectors:
+        alone = mcsim.load(study, {f"detectors.{d}": None for d in study.detectors if d != label})
+        mcsim.run(alone, folder / label, workers=1)
+        start = time.process_time()
+        ds = mcsim.run(mcsim.load(alone, {"min_pfa": 1e-9}), folder / label, workers=1).squeeze()
+        seconds, error = time.process_time() - start, 0.0
+        points = mcsim.pd_at(ds, [1e-5, 1e-6, 1e-9])
+        thresholds = points["threshold"].values
+        if "tail_threshold" in ds:
+            runs = ds["tail_threshold"].dropna("tail_run").values
+            each = Tail(runs, ds["tail_pfa"].values, 1e-9).exceedance(thresholds[2:])
+            error = each.std(ddof=1) / np.sqrt(each.size) / each.mean()
+        count = int((plain["score"].sel(detector=label, hypothesis=0) > thresholds[0]).sum())
+        pd = ", ".join(f"{value:.4f}" for value in points["pd"].values[1:])
+        print(
+            f"{label:<22}{seconds:5.1f} s{error:7.1%}{count:5}  Pd at 1e-6, 1e-9: {pd}", flush=True
+        )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary))
