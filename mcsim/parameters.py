@@ -40,11 +40,13 @@ def parameter(about: str, unit: str = "", default: Any = ..., **limits: Any) -> 
 
 
 def plain(value: Any) -> Any:
-    """`value` with tuples for its sequences and Python numbers for NumPy's."""
+    """`value` with tuples for its sequences, Python numbers for NumPy's, text for paths."""
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
         return tuple(plain(item) for item in value)
+    if isinstance(value, Path):
+        return str(value)
     if hasattr(value, "__array__"):
         return plain(np.asarray(value).tolist())
     return value

@@ -49,7 +49,7 @@ class Cell:
             ranking = self._pools[0][1]
             assert ranking is not None
             return ranking.operate(pfa)
-        pd = self._average(lambda ranking: ranking.operate(pfa).pd, pfa)
+        pd = self._average(lambda ranking: ranking.operate(pfa, centred=self.index is None).pd, pfa)
         return Operating(pd, np.full((3, len(pfa)), np.nan))
 
     @cached_property

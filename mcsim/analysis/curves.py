@@ -35,7 +35,7 @@ def roc(ds: xr.Dataset, pfa: ArrayLike | None = None, *, by: str | None = None) 
         return _at(study, checked_pfa(pfa))
     score = study.ds["score"]
     trials = score.sizes.get("trial", 1) * (1 if by else score.sizes.get("draw", 1))
-    grid = pfa_grid(min(FEWEST_FALSE_ALARMS / trials, float(study.ds.get("min_pfa", 1))))
+    grid = pfa_grid(min(FEWEST_FALSE_ALARMS / trials, study.scalar("min_pfa") or 1))
     curves = collect(study, lambda _, cell: _monotonic(operating(cell, grid)), pfa=grid)
     return curves.isel(pfa=curves["pd"].notnull().any(study.dims).values | (grid == 1))
 

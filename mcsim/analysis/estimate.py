@@ -74,6 +74,8 @@ class Estimate:
             "recording": across - within,
             "tail": tail,
         }
+        if self.crossed:  # first, so that it is named where nothing scatters
+            parts = {"recording": parts["recording"], **parts}
         names = np.array(list(parts), object)[np.argmax(list(parts.values()), axis=0)]
         return np.where(np.isnan(self.value), "", names)
 

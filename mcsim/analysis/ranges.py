@@ -17,6 +17,7 @@ from mcsim.errors import InputError
 RANGE = "receiver_range"
 _LEVELS = {"range_50": 0.5, "range_90": 0.9}
 _NEGLIGIBLE_RIM = 0.05
+_COARSE_STEP = 0.4
 
 
 def detection_range(ds: xr.Dataset, pfa: float = 1e-3, *, by: str | None = None) -> xr.Dataset:
@@ -65,6 +66,14 @@ def _row(ranges: Array, curve: Sequence[Estimate], pfa: float) -> dict[str, Any]
     for name, level in _LEVELS.items():
         value, nearest, farthest = (_last_crossing(ranges, p, level) for p in (pd, low, high))
         inside = value if 0 < value < np.inf else np.nan
+        if not np.isnan(inside):
+            # The more Pd falls within one step of the grid, the less is known of where.
+            i = np.flatnonzero(pd >= level)[-1]
+            slack = (pd[i] - pd[i + 1]) * (ranges[i + 1] - ranges[i])
+            nearest = min(nearest, max(ranges[i], value - np.hypot(value - nearest, slack)))
+            farthest = max(farthest, min(ranges[i + 1], value + np.hypot(farthest - value, slack)))
+            if pd[i] - pd[i + 1] > _COARSE_STEP:
+                notes.append(f"add ranges between {ranges[i]:g} and {ranges[i + 1]:g} m")
         row |= bounded(name, inside, min(nearest, ranges[-1]), max(farthest, ranges[0]))
         if value == 0:
             notes.append(f"Pd is below {level:.0%} at every range")
@@ -74,14 +83,16 @@ def _row(ranges: Array, curve: Sequence[Estimate], pfa: float) -> dict[str, Any]
     weights[0] += ranges[0] ** 2
     heard = Estimate.combine(curve, weights / weights.sum() / (1 - pfa))
     heard = replace(heard, value=np.clip(heard.value - pfa / (1 - pfa), 0, 1))
-    radius = ranges[-1] * np.sqrt([heard.value[0], *np.ravel(heard.fraction_bounds())])
+    grid_error = np.linalg.norm(np.diff(ranges**2) * np.diff(pd) ** 2 / 2) / ranges[-1] ** 2
+    reach = np.hypot(np.ravel(heard.fraction_bounds()) - heard.value, grid_error) * [-1, 1]
+    radius = ranges[-1] * np.sqrt(np.clip(heard.value + np.array([0, *reach]), 0, 1))
     rim = (pd[-1] - pfa) * ranges[-1] ** 2 > _NEGLIGIBLE_RIM * radius[0] ** 2
     truncated = bool(pd[-1] >= 0.5 or (rim and low[-1] > 2 * pfa))
     if truncated:
         radius[2] = np.inf
         notes.append(f"the grid ends while Pd is still {pd[-1]:.2g}")
     row |= bounded("effective_radius", *radius) | bounded("effective_area", *np.pi * radius**2)
-    return row | {"truncated": truncated, "note": "; ".join(notes)}
+    return row | {"truncated": truncated, "note": "; ".join(dict.fromkeys(notes))}
 
 
 def _last_crossing(ranges: Array, pd: Array, level: float) -> float:

@@ -6,7 +6,7 @@ and exact. Thresholds are exact always, since the bins that hold them are collec
 """
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -50,8 +50,12 @@ class Ranking:
 
     @property
     def lowest_pfa(self) -> float:
-        own = min(1.0, FEWEST_FALSE_ALARMS / self.trials) if self.trials else np.inf
+        own = self._lowest_by_trials
         return min(own, self._tail.floor) if self._tail and self.trials else own
+
+    @property
+    def _lowest_by_trials(self) -> float:
+        return min(1.0, FEWEST_FALSE_ALARMS / self.trials) if self.trials else np.inf
 
     def auc(self) -> Estimate:
         """P(H1 score > H0 score), ties counting half. Errors are DeLong's, summed by unit."""
@@ -65,12 +69,16 @@ class Ranking:
         errors = ((totals - area * counts) / self._sizes[:, None, None]).sum(axis=0)
         return self._estimate(np.array([area]), errors[None], counts.sum(axis=0))
 
-    def operate(self, pfa: Array) -> Operating:
+    def operate(self, pfa: Array, centred: bool = False) -> Operating:
+        """A threshold is an H0 score, which lets through about half a false alarm too many. That
+        is lost in one pool's error but not in a mean over many, so for those it is `centred`."""
         known = pfa >= self.lowest_pfa * (1 - 1e-9)
         nothing = replace(self._unknown(len(pfa)), interval=np.full((len(pfa), 2), np.nan))
         result = Operating(nothing, np.full((3, len(pfa)), np.nan))
         by_tail = known & (pfa * self.trials < _TRIALS_BEAT_TAIL) & (pfa <= 0.1) & bool(self._tail)
-        for chosen, method in ((known & ~by_tail, self._by_trials), (by_tail, self._by_tail)):
+        by_trials = ~by_tail & (pfa >= self._lowest_by_trials * (1 - 1e-9))
+        count = partial(self._by_trials, centred=centred)
+        for chosen, method in ((by_trials, count), (by_tail, self._by_tail)):
             if chosen.any():
                 pd, result.threshold[:, chosen] = method(pfa[chosen])
                 whole = {name: getattr(result.pd, name) for name in _PER_VALUE}
@@ -79,11 +87,13 @@ class Ranking:
                 result = result._replace(pd=replace(pd, **whole))
         return result
 
-    def _by_trials(self, pfa: Array) -> Operating:
+    def _by_trials(self, pfa: Array, centred: bool) -> Operating:
         size = self._sizes[0]
         ranks = np.minimum(np.floor(pfa * size * (1 + 1e-12)), size - 1)
         known_ranks, known_values = self._order_statistics(ranks)
         thresholds = known_values[np.searchsorted(known_ranks, ranks)]
+        if centred:
+            thresholds = np.interp(pfa * size - 0.6, known_ranks, known_values)
         false_alarms, detections = self._exceedances(thresholds, pfa)
         # A threshold that is off moves Pd along the curve: by its slope times the error in Pfa.
         binomial = Z * np.sqrt(pfa * (1 - pfa) / self.trials)

@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from itertools import product
 from operator import add
 from typing import Any, TypeVar
@@ -76,18 +77,18 @@ class Study:
         """Each cell once, in the order that reads each chunk least often."""
         count, trials = self._score.shape[-2:]
         draws = self.ds["draw"].values.reshape(-1) if "draw" in self.ds.coords else np.arange(count)
-        oceans = self.ds["ocean"].values.reshape(-1) if "ocean" in self.ds.coords else draws
-        structure = [int(self.ds.get(name, 1)) for name in ("stream_trials", "noise_segments")]
+        oceans = self._spread("ocean", -1, "draw") if "ocean" in self.ds.coords else None
+        structure = [int(self.scalar(name) or 1) for name in ("stream_trials", "noise_segments")]
         knows, windows = self._spread("knows_ocean", False), self._spread("noise_windows", np.inf)
         indices = self._spread("detection_index", np.nan, "draw")
         runs = self._spread("tail_threshold", np.nan, "tail_run", "tail_pfa")
         has_runs = "tail_threshold" in self.ds
         run_draws = self.ds["tail_draw"].values if has_runs else np.empty(0)
         parts = [slice(i, i + 1) for i in range(count)] if self._by_draw else [slice(None)]
-        units = [Units.of(oceans[part], trials, *structure) for part in parts]
+        units = cache(lambda own: Units.of(np.frombuffer(own, int), trials, *structure))
         common = {
             "physical": self.physical,
-            "min_pfa": float(self.ds["min_pfa"]) if "min_pfa" in self.ds else None,
+            "min_pfa": self.scalar("min_pfa"),
             "run_pfa": self.ds["tail_pfa"].values if has_runs else None,
         }
         places = [_positions(run_draws, draws[part]) for part in parts]
@@ -98,7 +99,9 @@ class Study:
                     (*at, number)[: len(self.dims)],
                     Cell(
                         values[:, part],
-                        units[number],
+                        units(
+                            (draws if oceans is None else oceans[at])[part].astype(int).tobytes()
+                        ),
                         knows_ocean=bool(knows[at]),
                         index=None if np.isnan(index).any() else index,
                         independent=float(windows[at]),
@@ -113,12 +116,17 @@ class Study:
         kept = {
             name: coordinate.variable.compute()
             for name, coordinate in self.ds.coords.items()
-            if set(coordinate.dims) <= set(self.dims) and name not in ("hypothesis", "trial")
+            if set(coordinate.dims) <= set(self.dims)
+            and name not in ("hypothesis", "trial", "ocean")
         }
         dims = (*self.dims, *inner)
         data = {name: (dims[: values.ndim], values) for name, values in variables.items()}
         attrs = {name: 1 for name in ("partial", "has_bound") if self.ds.attrs.get(name)}
         return xr.Dataset(data, kept | inner, attrs)
+
+    def scalar(self, name: str) -> float | None:
+        """`Dataset.where` gives a scalar the mask's dimensions."""
+        return float(self.ds[name].max()) if name in self.ds else None
 
     def spread(self, name: str, default: Any) -> Array:
         """A variable's value in each cell."""
@@ -129,7 +137,8 @@ class Study:
         variable = self.ds[name].variable if name in self.ds else xr.Variable((), default)
         sizes = {**self.ds.sizes, **self._score.sizes}
         wanted = {dim: sizes.get(dim, 1) for dim in (*self._outer, *inner)}
-        variable = variable.isel({dim: 0 for dim in variable.dims if dim not in wanted})
+        if extra := [dim for dim in variable.dims if dim not in wanted]:
+            variable = variable.max(extra)
         return np.broadcast_to(variable.compute().set_dims(wanted).values, tuple(wanted.values()))
 
     def _blocks(self) -> Iterator[tuple[Index, Any]]:

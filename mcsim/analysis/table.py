@@ -31,9 +31,9 @@ def summary(
     asked = len(levels) or len(rates)
     if not asked:
         trials = ds["score"].sizes.get("draw", 1) * ds["score"].sizes.get("trial", 1)
-        lowest = float(ds.get("min_pfa", _FALSE_ALARMS_WORTH_SHOWING / trials))
+        lowest = study.scalar("min_pfa") or _FALSE_ALARMS_WORTH_SHOWING / trials
         usual = [level for level in _USUAL_PFA if level >= lowest]
-        levels = np.unique([0.1, *usual, float(ds.get("min_pfa", 0.1))])[::-1]
+        levels = np.unique([0.1, *usual, study.scalar("min_pfa") or 0.1])[::-1]
     decisions = 3600 / study.spread("decision_interval", np.nan)
     if not np.all((rates > 0) & (rates <= decisions.min())):
         raise InputError(
@@ -58,7 +58,7 @@ def summary(
         }
         return area | {"pfa": own} | rate | points
 
-    result = collect(study, measure, level=np.arange(len(levels) + len(rates)))
+    result = collect(study, measure, _level=np.arange(len(levels) + len(rates)))
     notes = {level: reasons[index, level] for index, level in sorted(reasons, reverse=True)}
     answered = result["pd"].notnull().any(study.dims).values
     if asked and (refused := [notes[level] for level in notes if not answered[level]]):
@@ -67,18 +67,19 @@ def summary(
         shown = (
             answered & ((levels < 0.1) | ~answered[1:].any()) if answered.any() else levels == 0.1
         )
-        result = result.isel(level=shown)
+        result = result.isel(_level=shown)
         notes = {level: note for level, note in notes.items() if shown[level]}
     if "transmission_loss" in ds and study.physical:
         loss = ds["transmission_loss"].compute()
         loss = loss if "draw" in loss.dims else loss.expand_dims("draw")
         for name, quantile in (("", 0.5), ("_p05", 0.05), ("_p95", 0.95)):
-            result[f"transmission_loss{name}"] = loss.quantile(
+            result[f"transmission_loss{name}"] = loss.variable.quantile(
                 quantile, "draw", method="nearest"
-            ).drop_vars("quantile")
+            )
     if "engine" in ds:
-        result["engine"] = ds["engine"].compute().astype(object)
-    table = as_table(result, (*study.dims, "level")).drop(columns="level")
+        engine = ds["engine"].variable.compute().astype(object)
+        result = result.drop_vars("engine", errors="ignore").assign(engine=engine)
+    table = as_table(result, (*study.dims, "_level")).drop(columns="_level")
     table.attrs["notes"] = list(notes.values())
     return table
 
@@ -90,4 +91,5 @@ def as_table(result: xr.Dataset, dims: Sequence[str] | None = None) -> pd.DataFr
     table = (
         flat.to_dataframe(order).reset_index() if order else flat.expand_dims("_").to_dataframe()
     )
+    table = table.reset_index(drop=True)
     return table.assign(partial=True) if result.attrs.get("partial") else table

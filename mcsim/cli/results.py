@@ -13,6 +13,13 @@ from mcsim.errors import RunError
 
 Store = Annotated[str, Argument(help="A store's folder or s3:// URL.")]
 Partial = Annotated[bool, Option("--partial", help="Use an unfinished store's results so far.")]
+Pfa = Annotated[
+    list[float] | None, Option(metavar="P", help="A false-alarm probability. Repeatable.")
+]
+PerHour = Annotated[
+    list[float] | None, Option(metavar="RATE", help="False alarms per hour. Repeatable.")
+]
+Pd = Annotated[float | None, Option(help="Also give the SNR needed for this Pd.")]
 
 
 class Format(StrEnum):
@@ -49,13 +56,9 @@ def status(store: Store) -> None:
 
 def summary(
     store: Store,
-    pfa: Annotated[
-        list[float] | None, Option(metavar="P", help="A false-alarm probability. Repeatable.")
-    ] = None,
-    per_hour: Annotated[
-        list[float] | None, Option(metavar="RATE", help="False alarms per hour. Repeatable.")
-    ] = None,
-    pd: Annotated[float | None, Option(help="Also give the SNR needed for this Pd.")] = None,
+    pfa: Pfa = None,
+    per_hour: PerHour = None,
+    pd: Pd = None,
     table: Annotated[
         Table | None, Option(help="Only this table. CSV and JSON default to detection.")
     ] = None,
@@ -73,9 +76,9 @@ def summary(
         if ds.attrs.get("partial"):
             print("These are partial results: the run is unfinished.", file=sys.stderr)
         if output is Format.table:
-            print("\n\n".join(map(str, [answers.text_of(table)] if table else answers.texts())))
+            print("\n\n".join(map(str, answers.texts(table))))
             return
-        frame = getattr(answers, "ranges" if table is Table.range else table or "detection")
+        frame = answers.table(table or Table.detection)
     for note in frame.attrs.get("notes", []):
         print(f"Some rows are empty: {note}", file=sys.stderr)
     print(as_csv(frame) if output is Format.csv else as_json(frame))
@@ -90,6 +93,9 @@ def report(
             help="Default: NAME.html. A .png, .svg or .pdf gets the ROC panels.",
         ),
     ] = None,
+    pfa: Pfa = None,
+    per_hour: PerHour = None,
+    pd: Pd = None,
     show: Annotated[bool, Option("--open", help="Open it in the browser.")] = False,
     partial: Partial = False,
 ) -> None:
@@ -101,7 +107,8 @@ def report(
 
     with _reading(store):
         ds = open_store(store, partial=partial)
-        path = write_report(ds, out or Path(Path(store).absolute().name).with_suffix(".html"))
+        out = out or Path(Path(store).absolute().name).with_suffix(".html")
+        path = write_report(ds, out, pfa or (), per_hour or (), pd)
     print(path)
     if show:
         webbrowser.open(path.absolute().as_uri())

@@ -99,6 +99,8 @@ def check(scenario: ScenarioArgument, settings: Settings = None) -> None:
     print(f"Propagation  {size.propagation_runs:,} runs, and the convergence check")
     print(f"Disk         about {decimal(size.disk_bytes)}")
     print(f"Time         about {_duration(size.cpu_seconds)} on one core")
+    if size.slow_seconds > 2 * size.cpu_seconds:
+        print(f"             or {_duration(size.slow_seconds)}, if rays prove wrong at this site")
 
 
 def example(name: Annotated[str | None, Argument(help="The scenario to print.")] = None) -> None:

@@ -28,7 +28,7 @@ class UserFunction:
     name: str
     sha256: str
     """Of its source and of the values that it uses."""
-    payload: bytes = field(compare=False, repr=False)
+    payload: bytes = field(repr=False)
 
     def load(self) -> Callable[..., Any]:
         return _unpickle(self)

@@ -35,7 +35,7 @@ class Task(NamedTuple):
 
 class Dispatcher:
     def __init__(self, client: Client, assignment: Assignment, progress: Progress) -> None:
-        self._client, self._progress = client, progress
+        self._client, self.progress = client, progress
         self._attempt, self._numbers = assignment.ticket.attempt, count()
         self._doorman = Doorman(client, assignment.ticket)
         self._doorman.check_newcomers()
@@ -57,7 +57,7 @@ class Dispatcher:
     ) -> Iterator[tuple[Task, Future]]:
         """Yields each task as it finishes. `seconds` is the sum of theirs."""
         waiting = iter(tasks)
-        with self._progress.stage(title, seconds) as advance:
+        with self.progress.stage(title, seconds) as advance:
             while True:
                 window = max(_WINDOW, 3 * self._doorman.threads)
                 if len(self._running) <= window * 3 // 4:
@@ -118,10 +118,10 @@ class Dispatcher:
             if now - since > 10 * patience:
                 raise RunError(f"the run has stalled: no task finished in {now - since:.0f} s")
             if not self._doorman.threads and now - reported > 15:
-                self._progress.say("Waiting for workers.")
+                self.progress.say("Waiting for workers.")
                 reported = now + 20 * STALL_SECONDS
             elif now - max(since, reported) > patience:
-                self._progress.say(
+                self.progress.say(
                     f"No task has finished for {now - since:.0f} s, with {len(self._running)} "
                     f"submitted to {self._doorman.threads} threads."
                 )

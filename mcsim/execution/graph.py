@@ -31,6 +31,9 @@ def propagate_all(dispatcher: Dispatcher, scenario: Scenario, labels: Sequence[s
     for task, future in dispatcher.run("Solver", checks, sum(costs)):
         tunings[task.call[1]] = future.result()
 
+    engines = " and ".join(dict.fromkeys(tuning["engine"] for tuning in tunings))
+    dispatcher.progress.note(f"Propagating with the engine {engines}.")
+
     oceans = []
     for number, (survey, cost) in enumerate(zip(surveys, costs, strict=True)):
         members = oceans_of(survey)
@@ -101,15 +104,16 @@ def compute(dispatcher: Dispatcher, layout: Layout, missing: Missing) -> None:
     ]
     for title, stage, seconds in (
         ("Waveforms", writes, ocean * len(writes)),
-        (
-            "Trials",
-            with_banks(tasks.score_block, missing.blocks, block_cost),
-            sum(map(block_cost, missing.blocks)),
-        ),
+        # Tails first: if one proves impossible, no trials have been wasted.
         (
             "Tails",
             with_banks(tasks.estimate_tail, missing.tails, tail_cost),
             sum(map(tail_cost, missing.tails)),
+        ),
+        (
+            "Trials",
+            with_banks(tasks.score_block, missing.blocks, block_cost),
+            sum(map(block_cost, missing.blocks)),
         ),
     ):
         for _ in dispatcher.run(title, stage, seconds):

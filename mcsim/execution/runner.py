@@ -137,7 +137,6 @@ def _compute_until_sound(
 
 def _publish(skeleton: Skeleton, location: Location) -> None:
     if not skeleton.is_published(location):
-        skeleton.plan.check_in_force(location)
         skeleton.draft(location)
         skeleton.publish(location)
     with suppress(RunError):  # the leftovers may be those of a run that has since taken over
@@ -165,12 +164,15 @@ def _explaining_failure(location: Location, plan: Plan, is_new: bool) -> Iterato
         hint = resume_hint(location, plan)
         return f"What was done is kept. To resume, run the same command again, or: {hint}"
 
+    was_a_folder = Path(location.url).is_dir()
     try:
         yield
     except InputError:
         # Left behind, a store without scores would only refuse the corrected scenario.
         if is_new and read_plan(location) == plan and next(location.keys("score"), None) is None:
-            location.delete("")
+            own = {key.partition("/")[0] for key in location.keys()} if was_a_folder else {""}  # noqa: SIM118
+            for folder in own:
+                location.delete(folder)
         raise
     except KeyboardInterrupt as interrupt:
         interrupt.add_note(resume())

@@ -24,6 +24,7 @@ from mcsim.store.location import Location
 MAX_SCORES = 10**11
 MAX_BLOCKS = 10**6
 MAX_TASK_BYTES = 8e9
+_RUNS_PER_CHECK = 8
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Size:
     disk_bytes: int
     """At the peak, which includes the oceans kept until the store is finished."""
     cpu_seconds: float
+    slow_seconds: float
+    """The same, if rays prove wrong and the full wave must take over."""
 
     def __str__(self) -> str:
         return f"{self.scores:,} scores, {decimal(self.disk_bytes)}"
@@ -62,12 +65,14 @@ def measure(scenario: Scenario) -> Size:
     stored = {grid: 4 * math.prod(grid.counts) * math.prod(grid.chunks) for grid in layout.grids}
     heard = stored[layout.waveforms["truth"][0]] * len(layout.waveforms["truth"])
 
-    runs, seconds = 0, 0.0
+    runs, seconds, risk = 0, 0.0, 0.0
     for survey in scenario.surveys:
         ocean = survey.site.ocean
         bank = ocean.bank_size if "bank" in layout.waveforms else 0
         count = 1 + bank + (ocean.draws if ocean.truth == "fresh" else 0)
-        runs, seconds = runs + count, seconds + (count + 8) * survey.site.cost(survey.emission)
+        cost = survey.site.cost(survey.emission)
+        runs, seconds = runs + count, seconds + (count + _RUNS_PER_CHECK) * cost
+        risk += (count + 1) * (survey.site.engine.worst_cost(survey.site, survey.emission) - cost)
     noise_share = 1 / min(math.prod(layout.blocking.points), 8)
     trials = first.ocean.draws * layout.score.counts[-1] * layout.blocking.trials
     for point, length in pairs:
@@ -78,7 +83,9 @@ def measure(scenario: Scenario) -> Size:
                 seconds += count * seconds_per_tail_run(detector, point, length)
 
     blocks = math.prod(layout.score.counts[1 if first.physical else 2 :])
-    size = Size(scores, runs, blocks, sum(stored.values()) + round(1.2 * heard), seconds)
+    size = Size(
+        scores, runs, blocks, sum(stored.values()) + round(1.2 * heard), seconds, seconds + risk
+    )
     if blocks > MAX_BLOCKS:
         raise InputError(
             f"the sweep is too large: {size} in {blocks:,} blocks, and the limit is {MAX_BLOCKS:,} "

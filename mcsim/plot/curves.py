@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mcsim import analysis
+from mcsim.analysis.study import POOLED
 from mcsim.plot.style import PANEL_INCHES, axes, describe, legend, line_style, lines, literal
 
 _OCEANS = ("matched", "uncertain", "mean")
@@ -30,7 +31,7 @@ def roc(ds: xr.Dataset, ax: Axes | None = None, *, log: bool | None = None) -> A
         style = line_style(number)
         ax.fill_between(
             curve["pfa"],
-            curve["pd_low"],
+            np.fmax.accumulate(curve["pd_low"].values),  # a true ROC never falls
             curve["pd_high"],
             color=style["color"],
             alpha=0.18,
@@ -100,7 +101,7 @@ def panels(ds: xr.Dataset) -> Iterator[list[tuple[str, xr.Dataset]]]:
 
 def thinned(ds: xr.Dataset, most: int, keep: tuple[str, ...] = ()) -> xr.Dataset:
     """At most `most` points of the sweep, evenly spread along each dimension not to `keep`."""
-    whole = ("detector", "hypothesis", "draw", "trial", *keep)
+    whole = ("detector", *POOLED, *keep)
     counts = {dim: size for dim, size in ds["score"].sizes.items() if dim not in whole}
     while np.prod(list(counts.values())) > max(most, 1):
         counts[max(counts, key=lambda dim: counts[dim])] -= 1

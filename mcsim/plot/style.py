@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.transforms import ScaledTranslation
 
+from mcsim.analysis.study import POOLED
 from mcsim.errors import InputError
 
 COLOURS = ("#000000", "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
@@ -87,5 +88,5 @@ def lines(data: xr.Dataset, along: str) -> Iterator[tuple[str, xr.Dataset]]:
 
 def first_point(ds: xr.Dataset) -> xr.Dataset:
     """`ds` at the first value of each swept dimension."""
-    kept = ("detector", "hypothesis", "draw", "trial")
+    kept = ("detector", *POOLED)
     return ds.isel({dim: 0 for dim in ds["score"].dims if dim not in kept})

@@ -1,5 +1,9 @@
-"""Performance along a sweep. Each takes a selection of a store, or the result that it plots."""
+"""Performance along a sweep. Each takes a selection of a store, or the result that it plots.
 
+Without `pfa`, Pd is shown at the lowest of 0.001, 0.01 and 0.1 that the data support.
+"""
+
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +16,9 @@ from mcsim.errors import InputError, suggest
 from mcsim.plot.style import MARKERS, axes, axis_label, legend, line_style, lines, literal
 
 
-def pd_against(ds: xr.Dataset, ax: Axes | None = None, *, dim: str, pfa: float = 1e-3) -> Axes:
+def pd_against(
+    ds: xr.Dataset, ax: Axes | None = None, *, dim: str, pfa: float | None = None
+) -> Axes:
     """Pd along a dimension, with 95% intervals."""
     result = _pd(ds, pfa, dim)
     ax = _along(axes(ax), result, "pd", dim, ("pd_low", "pd_high"))
@@ -30,11 +36,11 @@ def auc_against(ds: xr.Dataset, ax: Axes | None = None, *, dim: str) -> Axes:
     return ax
 
 
-def pd_against_snr(ds: xr.Dataset, ax: Axes | None = None, *, pfa: float = 1e-3) -> Axes:
+def pd_against_snr(ds: xr.Dataset, ax: Axes | None = None, *, pfa: float | None = None) -> Axes:
     return pd_against(ds, ax, dim="snr_db" if "snr_db" in ds.dims else "snr", pfa=pfa)
 
 
-def pd_against_range(ds: xr.Dataset, ax: Axes | None = None, *, pfa: float = 1e-3) -> Axes:
+def pd_against_range(ds: xr.Dataset, ax: Axes | None = None, *, pfa: float | None = None) -> Axes:
     """Pd against range. The dark band is its 95% interval; 90% of oceans lie in the light one."""
     result = _pd(ds, pfa, RANGE)
     ax = pd_against(result, ax, dim=RANGE)
@@ -46,7 +52,7 @@ def pd_against_range(ds: xr.Dataset, ax: Axes | None = None, *, pfa: float = 1e-
     return ax
 
 
-def pd_map(ds: xr.Dataset, ax: Axes | None = None, *, pfa: float = 1e-3) -> Axes:
+def pd_map(ds: xr.Dataset, ax: Axes | None = None, *, pfa: float | None = None) -> Axes:
     """One detector's Pd over range and receiver depth."""
     result = _pd(ds, pfa, RANGE, "receiver_depth").sortby([RANGE, "receiver_depth"])
     pd = result["pd"].squeeze(
@@ -96,10 +102,16 @@ def transmission_loss(ds: xr.Dataset, ax: Axes | None = None, *, dim: str = RANG
     return ax
 
 
-def _pd(ds: xr.Dataset, pfa: float, *dims: str) -> xr.Dataset:
+def _pd(ds: xr.Dataset, pfa: float | None, *dims: str) -> xr.Dataset:
     for dim in dims:
         _require(ds, dim)
-    return ds if "pd" in ds else analysis.pd_at(ds, pfa)
+    if "pd" in ds:
+        return ds
+    if pfa is None:
+        for usual in (1e-3, 1e-2):
+            with suppress(InputError):
+                return analysis.pd_at(ds, usual)
+    return analysis.pd_at(ds, pfa or 0.1)
 
 
 def _require(ds: xr.Dataset, dim: str) -> None:

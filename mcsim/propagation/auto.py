@@ -13,6 +13,7 @@ from mcsim.propagation.channel import Channel
 from mcsim.propagation.convergence import CONVERGED, ConvergenceError, approach
 from mcsim.propagation.emission import Emission
 from mcsim.propagation.engine import Engine, SolverError, Tuning
+from mcsim.propagation.fullwave import MAX_SECONDS
 from mcsim.propagation.medium import Medium
 from mcsim.propagation.modes import Modes
 from mcsim.propagation.parabolic import Parabolic
@@ -60,6 +61,10 @@ class Auto(Engine):
         if full_wave < BARS[0][0] or self._is_shallow(site.medium(Member(0, "mean")), emission):
             return full_wave
         return self.become(Bellhop).cost(site, emission)
+
+    def worst_cost(self, site: "Site", emission: Emission) -> float:
+        full_wave = self.become(Parabolic).cost(site, emission)
+        return full_wave if full_wave < MAX_SECONDS else self.cost(site, emission)
 
     def _is_shallow(self, medium: Medium, emission: Emission) -> bool:
         median = np.median(emission.probes(PROBES).frequency[:PROBES])

@@ -59,3 +59,7 @@ class Engine(Part):
     @abstractmethod
     def cost(self, site: "Site", emission: Emission) -> float:
         """Rough CPU seconds for one ocean."""
+
+    def worst_cost(self, site: "Site", emission: Emission) -> float:
+        """The same, if tuning goes the slow way."""
+        return self.cost(site, emission)

@@ -74,6 +74,8 @@ class Destination:
     def of(cls, out: str, form: str | None, files: Sequence[Path], kind: str) -> "Destination":
         """`out` is a file, a folder or "-". Unless `form` is given, its suffix decides."""
         path = Path(out).expanduser()
+        if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+            raise InputError(f"{out}: tables are text. Name it .csv, which spreadsheets open.")
         form = (form or ("csv" if out == "-" or path.suffix.lower() == ".csv" else "raven")).lower()
         if form not in FORMATS:
             raise InputError(f"--format {form!r} is not known. {suggest(form, FORMATS)}")

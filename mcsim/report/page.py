@@ -2,11 +2,13 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import tomli_w
 import xarray as xr
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from mcsim import plot
 from mcsim.errors import InputError, suggest
@@ -18,8 +20,17 @@ _IMAGES = (".png", ".svg", ".pdf")
 _PAGES = (".html", ".htm")
 
 
-def write_report(ds: xr.Dataset, path: str | Path) -> Path:
-    """Write the page of a store's Dataset. A .png, .svg or .pdf path gets the ROC panels alone."""
+def write_report(
+    ds: xr.Dataset,
+    path: str | Path,
+    pfa: ArrayLike = (),
+    per_hour: ArrayLike = (),
+    pd: float | None = None,
+) -> Path:
+    """Write the page of a store's Dataset. A .png, .svg or .pdf path gets the ROC panels alone.
+
+    `pfa`, `per_hour` and `pd` choose the operating points, as for `mcsim summary`.
+    """
     path = Path(path).expanduser()
     if path.suffix.lower() not in _IMAGES + _PAGES:
         raise InputError(
@@ -30,7 +41,7 @@ def write_report(ds: xr.Dataset, path: str | Path) -> Path:
     if path.suffix.lower() in _IMAGES:
         plot.roc_panels(ds, Figure()).savefig(path, dpi=110)
         return path
-    answers = Answers(ds)
+    answers = Answers(ds, pfa, per_hour, pd)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("mcsim.report", "."),
         autoescape=True,
@@ -40,8 +51,8 @@ def write_report(ds: xr.Dataset, path: str | Path) -> Path:
         name=ds.attrs["name"],
         heading=heading(ds),
         answers=answers.texts(),
-        sections=list(sections(ds, answers.pfa)),
-        scenario=tomli_w.dumps(json.loads(ds.attrs["scenario"]), indent=2),
+        sections=list(sections(ds, min(answers.levels, default=None))),
+        scenario=tomli_w.dumps(_without_none(json.loads(ds.attrs["scenario"])), indent=2),
         inputs={
             Path(name).name: entry["sha256"]
             for name, entry in json.loads(ds.attrs["inputs"]).items()
@@ -51,3 +62,12 @@ def write_report(ds: xr.Dataset, path: str | Path) -> Path:
     )
     path.write_text(page, "utf-8")
     return path
+
+
+def _without_none(value: Any) -> Any:
+    """From Python a sweep may remove a key, which TOML cannot spell."""
+    if isinstance(value, dict):
+        return {key: _without_none(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_none(item) for item in value]
+    return "none" if value is None else value

@@ -10,12 +10,15 @@ from matplotlib.figure import Figure
 
 from mcsim import analysis, plot
 from mcsim.analysis.ranges import RANGE
+from mcsim.analysis.study import POOLED
+from mcsim.detectors.snaps import SNAP_DETECTORS
 from mcsim.errors import InputError
 from mcsim.plot.curves import panels, thinned
 from mcsim.plot.style import PANEL_INCHES, describe, first_point
 from mcsim.recordings import fit, scan
 from mcsim.report.figures import Picture, Section, picture, rendered
 from mcsim.report.text import TextTable
+from mcsim.scenario.setting import kind_of
 from mcsim.simulation import example_stream
 
 _PANELS_PER_DIMENSION = 3
@@ -50,7 +53,7 @@ def sections(ds: xr.Dataset, pfa: float | None) -> Iterator[Section]:
 
 
 def _outer(ds: xr.Dataset, but: tuple[str, ...] = ()) -> list[str]:
-    pooled = ("detector", "hypothesis", "draw", "trial", *but)
+    pooled = ("detector", *POOLED, *but)
     return [str(dim) for dim in ds["score"].dims if dim not in pooled]
 
 
@@ -131,7 +134,10 @@ def _snaps(ds: xr.Dataset) -> Iterator[Section]:
     first = min(stream.h0[0], stream.h1[0]) * frame
     audio = stream.audio[: first + round(_STREAM_SHOWN_S * rate)]
     tables = json.loads(ds.attrs["scenario"])["detectors"]
-    framed = {label: table for label, table in tables.items() if "frame" in table}
+    kinds, own_frame = [kind_of(part) for part in SNAP_DETECTORS], {"frame": frame / rate}
+    framed = {
+        label: t | own_frame for kind in kinds for label, t in tables.items() if t["kind"] == kind
+    }
     scores = {label: scan(audio, table, sample_rate=rate) for label, table in framed.items()}
     for score in scores.values():
         score.attrs.pop("threshold", None)

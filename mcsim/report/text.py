@@ -67,12 +67,12 @@ def detection_table(ds: xr.Dataset, table: pd.DataFrame, per_hour: bool = False)
         count = f"{low:,.0f}" if low == high else f"{low:,.0f} to {high:,.0f}"
         notes.append(f"Rates per hour assume {count} decisions an hour, back to back.")
     if "ocean" in ds.coords:
-        notes.append(f"The draws repeat the bank's {len(np.unique(ds['ocean']))} oceans.")
+        notes.append("Draws beyond the bank's size repeat its oceans.")
     notes += [f"n/a: {note}" for note in table.attrs.get("notes", [])]
     return TextTable(heading(ds), [*header, "limited by"], rows, notes)
 
 
-def range_table(table: pd.DataFrame, pfa: float) -> TextTable:
+def range_table(table: pd.DataFrame) -> TextTable:
     keys = list(table.columns[: table.columns.get_loc("range_50")])
     names = {
         "range_50": "50% range",
@@ -89,10 +89,12 @@ def range_table(table: pd.DataFrame, pfa: float) -> TextTable:
         for record in table.to_dict("records")
     ]
     header = [*keys, *(f"{name} (km)" for name in names.values()), "area (km²)", "note"]
-    return _without_empty_note(TextTable(f"Detection range at Pfa {pfa:.3g}", header, rows))
+    return _without_empty_note(
+        TextTable(f"Detection range at Pfa {table['pfa'][0]:.3g}", header, rows)
+    )
 
 
-def snr_table(table: pd.DataFrame, pd_wanted: float, pfa: float) -> TextTable:
+def snr_table(table: pd.DataFrame) -> TextTable:
     keys = list(table.columns[: table.columns.get_loc("snr_db")])
     names = {"snr_db": "SNR (dB)", "loss_db": "loss against the matched filter (dB)"}
     names = {name: title for name, title in names.items() if name in table}
@@ -104,7 +106,7 @@ def snr_table(table: pd.DataFrame, pd_wanted: float, pfa: float) -> TextTable:
         ]
         for r in table.to_dict("records")
     ]
-    title = f"SNR needed for Pd {pd_wanted:g} at Pfa {pfa:.3g}"
+    title = f"SNR needed for Pd {table['pd'][0]:g} at Pfa {table['pfa'][0]:.3g}"
     return _without_empty_note(TextTable(title, [*keys, *names.values(), "note"], rows))
 
 

@@ -18,7 +18,7 @@ from mcsim.scenario.compatibility import check_setting
 from mcsim.scenario.messages import explain
 from mcsim.scenario.scenario import Scenario, Survey
 from mcsim.scenario.setting import Setting
-from mcsim.scenario.sweep import describe_point, dotted_sweep, parse_sweep, table_at
+from mcsim.scenario.sweep import describe_point, dotted_sweep, parse_sweep, table_at, without
 from mcsim.scenario.tables import Table, nest, overlay, split
 from mcsim.sources import Snaps
 
@@ -82,8 +82,7 @@ def _override(table: Table, overrides: Table) -> Table:
         first, *rest = split(key)
         if first != "sweep":
             changes[key] = value
-            if isinstance(sweep.get(key), tuple):
-                del sweep[key]
+            sweep = without(sweep, split(key))
         elif not rest:
             sweep = dotted_sweep(value or {})
         elif isinstance(sweep.get(rest[0]), dict):
@@ -103,7 +102,8 @@ def _build(name: str, table: Table, context: dict[str, Any]) -> Scenario:
         try:
             points.append(_validate(table_at(table, axes, index), context))
         except InputError as error:
-            where = f"\n(at the sweep point {describe_point(axes, index)})" if axes else ""
+            swept = any(path[-1] in str(error) for axis in axes for path in axis.paths)
+            where = f"\n(at the sweep point {describe_point(axes, index)})" * (swept or any(index))
             raise InputError(f"{error}{where}") from None
     fixed: dict[str, set[Any]] = {
         "the set of detectors": {tuple(point.detectors) for point in points},

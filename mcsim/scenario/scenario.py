@@ -75,6 +75,8 @@ class Scenario:
         """The scenario with its defaults written out. `mcsim.load` takes it back."""
         swept = {path for axis in self.axes for path in axis.paths}
         swept |= {path[:-1] for path in swept if path[-1] in ("kind", "engine")}
+        if len({point.ocean.bank for point in self.points}) > 1:  # an engine's default differs
+            swept.add(("ocean", "bank"))
         table = _fill(self.first.model_dump(mode="json", exclude_none=True), self.written, swept)
         return {**table, "sweep": self.sweep} if self.axes else table
 
@@ -99,7 +101,7 @@ def _fill(complete: Table, written: Any, swept: set[tuple[str, ...]]) -> Table:
     table = {}
     for key, value in {**written, **complete}.items():
         below = {path[1:] for path in swept if path[0] == key}
-        holds_table = isinstance(value, dict) and "mean" not in value
+        holds_table = isinstance(value, dict) and (key == "detectors" or "mean" not in value)
         if not below:
             if key in complete:
                 table[key] = value

@@ -17,10 +17,13 @@ from mcsim.scenario.tables import KeyPath, Table, flatten, nest, overlay, split
 MAX_POINTS = 10_000
 
 _SHAPE_KEYS = ("seed", "trials", "sample_rate", "snr", "snr_db", "min_pfa", "ocean.draws")
-_TAKEN_NAMES = (
-    *("detector", "detector_kind", "knowledge", "knows_ocean", "hypothesis", "draw", "trial"),
-    *("snr", "snr_db", "time", "member", "depth", "ocean", "frequency", "pfa", "pd", "auc"),
-    *("score", "received", "response", "emitted", "threshold", "run"),
+# Variables of the store and of the analysis, each with whatever follows it after a _.
+_TAKEN_NAMES = re.compile(
+    "(detector|knowledge|knows_ocean|hypothesis|draw|drawn|trial|snr|score|received|response|emitted"
+    "|tail|min_pfa|pfa|pd|auc|threshold|transmission_loss|effective|loss_db|difference)(_.*)?"
+    "|time|member|depth|ocean|frequency|engine|run|note|partial|truncated|limited_by|range_[59]0.*"
+    "|window_(start|length)|noise_(windows|segments)|stream_trials|detection_index"
+    "|decision_interval|.*_per_hour"
 )
 
 
@@ -66,6 +69,22 @@ def parse_sweep(sweep: Table) -> tuple[Axis, ...]:
     return axes
 
 
+def without(sweep: Table, path: KeyPath) -> Table:
+    """A `dotted_sweep` that leaves the key at `path` alone."""
+
+    def pruned(case: Table) -> Table:
+        kept = ((own, value) for own, value in flatten(case) if own[: len(path)] != path)
+        return nest({".".join(map(json.dumps, own)): value for own, value in kept})
+
+    return {
+        key: {label: pruned(case) for label, case in entry.items()}
+        if isinstance(entry, dict)
+        else entry
+        for key, entry in sweep.items()
+        if isinstance(entry, dict) or split(key) != path
+    }
+
+
 def table_at(base: Table, axes: Sequence[Axis], index: Sequence[int]) -> Table:
     """The scenario at one point. Named cases come first, since they may change a table's kind."""
     for axis, position in sorted(zip(axes, index, strict=True), key=lambda p: bool(p[0].key)):
@@ -86,6 +105,13 @@ def varying_axes(keys: Sequence[Hashable], shape: tuple[int, ...]) -> tuple[int,
 
 
 def _axis(key: str, values: Any) -> Axis:
+    try:
+        json.dumps(values)
+    except TypeError:
+        raise InputError(
+            f'sweep."{key}": its values must be such as a TOML file can hold. Give each function '
+            "a detector of its own."
+        ) from None
     if isinstance(values, dict):
         return Axis(key, tuple(values), tuple(values.values()), None)
     path = split(key)
@@ -110,7 +136,7 @@ def _labels(key: str, values: tuple[Any, ...]) -> tuple[float | str, ...]:
     if not values:
         raise InputError(f'sweep."{key}" = []: give at least one value')
     if not all(type(value) in (int, float) for value in values):
-        values = tuple(v if isinstance(v, str) else json.dumps(v, default=str) for v in values)
+        values = tuple(v if isinstance(v, str) else json.dumps(v) for v in values)
     repeated = [value for value, count in Counter(values).items() if count > 1]
     if repeated:
         raise InputError(f'sweep."{key}": {spell(repeated[0])} is given twice')
@@ -127,7 +153,7 @@ def _check(axis: Axis, earlier: Sequence[Axis]) -> None:
         for other in earlier:
             if path in other.paths:
                 raise InputError(f"{key} is swept twice, by {other.name} and by {axis.name}")
-    if axis.name in (*_TAKEN_NAMES, *(other.name for other in earlier)):
+    if _TAKEN_NAMES.fullmatch(axis.name) or axis.name in (other.name for other in earlier):
         raise InputError(f"sweep.{axis.name}: the store already uses that name; choose another")
     if not re.fullmatch(r"[^\W_][\w -]*", axis.name):
         raise InputError(f"sweep.{axis.name}: a dimension's name may hold letters, digits and _")

@@ -21,14 +21,18 @@ from mcsim.simulation.streams import LabelledStream, StreamTile
 from mcsim.simulation.tiles import Tile
 
 
-def replay(ds: xr.Dataset, *, trial: int = 0, **coordinates: Any) -> xr.DataArray:
+def replay(ds: xr.Dataset, *, trial: int | None = None, **coordinates: Any) -> xr.DataArray:
     """One trial's audio: with `snr`, at unit noise variance; with physical levels, in µPa.
 
-    Name a value of `hypothesis`, `draw`, `snr` and each swept dimension, unless `ds` has only one.
+    Name `hypothesis`, `draw`, `trial`, `snr` and each swept dimension, unless `ds` has only one.
     For snaps it is the stream up to the end of the trial's frame.
     """
     ds = select_one(ds, coordinates, keep=("detector", "trial"))
     trials = json.loads(ds.attrs["scenario"])["trials"]
+    if trial is None:
+        if "trial" not in ds.coords or ds["trial"].size > 1:
+            raise InputError("say which trial, for example trial=0")
+        trial = ds["trial"].item()
     if int(trial) != trial or not 0 <= trial < trials:
         raise InputError(f"trial = {trial}: the store has trials 0 to {trials - 1}")
     experiment, heard, amplitude = restore(ds)
@@ -90,7 +94,7 @@ def restore(ds: xr.Dataset) -> tuple[Experiment, Array, float]:
     length = round(float(ds["window_length"]) * setting.sample_rate)
     heard = np.array([ds[name].values for name in ("received", "response") if name in ds])
     level = setting.snr_values.index(ds[setting.snr_key].item()) if setting.snr_key else 0
-    segments = int(ds.get("noise_segments", 1))
+    segments = int(ds["noise_segments"]) if "noise_segments" in ds else 1
     return Experiment(setting, length, segments), heard, setting.amplitudes[level]
 
 

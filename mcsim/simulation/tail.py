@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mcsim.arrays import Array
+from mcsim.detectors.base import ScoreError
 from mcsim.detectors.batch import Batch
 from mcsim.kernels import f32, kernel
 from mcsim.randomness import normal
@@ -18,7 +19,7 @@ from mcsim.simulation.blocks import Point, Prepared
 from mcsim.simulation.tiles import finite
 
 CHAINS, STEPS = 128, 8
-POOLED_RUNS = 80
+POOLED_RUNS = 120
 """Independent climbs that a pooled estimate rests on. Their spread gives its error."""
 
 _POINTS_PER_DECADE = 8
@@ -62,6 +63,7 @@ def climb(
     thresholds = np.empty(len(grid))
     states = normal(rng, STEPS, CHAINS, length)
     scores = np.array([score(batch) for batch in states])
+    refuse_ties(scores.ravel())
     probability, stride = 1.0, 0.8
     while True:
         ranked = np.sort(scores, axis=None)[::-1]
@@ -80,9 +82,20 @@ def climb(
             _propose(states[step - 1], proposals, f32(stride))
             proposed = score(proposals)
             accepted = proposed > level
+            refuse_ties(proposed[accepted], top=1)
             _choose(accepted, proposals, states[step - 1], states[step])
             scores[step] = np.where(accepted, proposed, scores[step - 1])
             stride = min(1.0, stride * np.exp(0.5 * (accepted.mean() - _BEST_ACCEPTANCE)))
+
+
+def refuse_ties(scores: Array, top: float = 1 / STEPS) -> None:
+    """The climb cannot pass a plateau. `scores` are those of different noises."""
+    highest = np.sort(scores)[::-1][: int(top * len(scores))]
+    if len(highest) >= 32 and len(np.unique(highest)) < len(highest) / 2:
+        raise ScoreError(
+            "gives many equal scores, so no valid method reaches its tail (return a continuous "
+            "score, or remove min_pfa)"
+        )
 
 
 @kernel

@@ -51,5 +51,7 @@ def _worst(ds: xr.Dataset, hypothesis: int, count: int) -> list[tuple[Any, ...]]
         values = part.transpose("draw", "trial").values
         worst = np.argpartition(sign * values.ravel(), min(count, values.size) - 1)[:count]
         for row, trial in zip(*np.unravel_index(worst, values.shape), strict=True):
-            found.append((float(values[row, trial]), int(part["draw"][row]), int(trial)))
+            found.append(
+                (float(values[row, trial]), int(part["draw"][row]), int(part["trial"][trial]))
+            )
     return sorted(found, key=lambda item: sign * item[0])[:count]

@@ -91,5 +91,5 @@ class Call(Source):
         return round(self.arrival_spread * sample_rate)
 
     def variants(self, rng: np.random.Generator, count: int, sample_rate: float) -> Array:
-        """Calls (count, sample) drawn from the call-to-call variation."""
-        return np.tile(self.waveform(sample_rate), (count, 1))
+        """Calls (count, sample) drawn from the call-to-call variation, if `shape_varies`."""
+        raise NotImplementedError

@@ -52,8 +52,7 @@ class PolynomialPhase(Call):
         return _call(coefficients, round(self.duration * sample_rate), sample_rate)
 
     def variants(self, rng: np.random.Generator, count: int, sample_rate: float) -> Array:
-        if not isinstance(self.frequency, Uncertain):
-            return super().variants(rng, count, sample_rate)
+        assert isinstance(self.frequency, Uncertain)
         terms = np.size(self.frequency.mean)
         uniform = self.frequency.normal is None
         deviates = (

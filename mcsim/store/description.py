@@ -19,6 +19,7 @@ from mcsim.store.drawn import by_point, drawn_values
 from mcsim.store.layout import Layout
 from mcsim.store.plan import FORMAT_VERSION, Plan
 
+_MOST_LABELLED_TRIALS = 2**24  # xarray loads a coordinate whole
 _MEANINGS = {
     "score": ("1", "natural-log likelihood ratio, or the detector's statistic"),
     "detection_index": ("1", "d, where the score under noise alone is N(-d²/2, d²)"),
@@ -46,6 +47,7 @@ _MEANINGS = {
     "snr_db": ("dB", "SNR"),
     "hypothesis": ("1", "0 for noise, 1 for signal and noise"),
     "draw": ("1", "ocean draw"),
+    "trial": ("1", "trial"),
     "ocean": ("1", "distinct ocean of this draw"),
     "member": ("1", "member of the bank"),
     "time": ("s", "time from the window's start"),
@@ -103,9 +105,14 @@ def _coordinates(layout: Layout) -> Iterator[tuple[str, Any]]:
         yield axis.name, (axis.name, labels, {"units": units, "long_name": name})
     yield "hypothesis", [0, 1]
     yield "draw", draws
-    repeats = [point.ocean.bank_size for point in scenario.points if point.ocean.truth == "bank"]
-    if repeats and min(repeats) < len(draws):
-        yield "ocean", ("draw", draws % min(repeats))
+    oceans = [point.ocean for point in scenario.points]
+    distinct = [min(o.bank_size, o.draws) if o.truth == "bank" else o.draws for o in oceans]
+    if min(distinct) < len(draws):
+        yield "ocean", by_point(scenario, distinct, lambda i: draws % distinct[i], ("draw",))
+    if first.trials <= _MOST_LABELLED_TRIALS:
+        yield "trial", np.arange(first.trials, dtype=np.int32)
+    engines = [layout.tunings[survey]["engine"] for survey, _ in scenario.places]
+    yield "engine", _over_sweep(scenario, _text(engines))
     yield "time", np.arange(layout.waveforms["mean"][0].shape[-1]) / first.sample_rate
     if "bank" in layout.waveforms:
         yield "member", np.arange(layout.waveforms["bank"][0].shape[-2])
@@ -125,10 +132,6 @@ def _variables(layout: Layout) -> Iterator[tuple[str, Any]]:
     yield "window_start", _over_sweep(scenario, starts / rate)
     yield "window_length", _over_sweep(scenario, lengths / rate)
     yield "decision_interval", _over_sweep(scenario, np.divide(decisions, rate))
-    yield (
-        "engine",
-        _over_sweep(scenario, _text([layout.tunings[s]["engine"] for s, _ in scenario.places])),
-    )
     if layout.segments > 1:
         pairs = zip(scenario.points, decisions, strict=True)
         windows = [float(point.noise.independent_windows(rate, length)) for point, length in pairs]

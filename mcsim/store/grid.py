@@ -37,7 +37,7 @@ class Grid:
         return product(*([fixed[dim]] if dim in fixed else range(count) for dim, count in pairs))
 
     def key(self, index: Sequence[int]) -> str:
-        return f"{self.name}/c." + ".".join(map(str, index))
+        return ".".join([f"{self.name}/c", *map(str, index)])
 
     def extent(self, index: Sequence[int]) -> tuple[range, ...]:
         """The part of the array that a chunk holds."""

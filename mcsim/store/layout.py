@@ -171,6 +171,14 @@ class Layout:
             *([self.tail_threshold] if any(self.runs) else []),
         ]
 
+    def filled(self, grid: Grid) -> dict[str, Any]:
+        """If only some detectors fill the variable: how far each does, along which dimension."""
+        if grid is self.detection_index:
+            return {"filled_along": "draw", "filled": [self._draws * own for own in self.linear]}
+        if grid is self.tail_threshold:
+            return {"filled_along": "tail_run", "filled": self.runs}
+        return {}
+
     @property
     def _draws(self) -> int:
         return self.scenario.first.ocean.draws

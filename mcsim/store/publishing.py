@@ -16,7 +16,8 @@ from mcsim.store.location import TEMPORARY_SUFFIX, Location
 from mcsim.store.plan import ROOT, Plan, published_number, read_json
 from mcsim.store.staging import STAGING
 
-_DETECTORS_PER_CHUNK = 256  # more than may be, so that an extension leaves old labels in place
+# Fixed chunks, so that an extension leaves the old labels where readers expect them.
+_GROWING = {"detector": 256, "trial": 2**13}
 
 
 def draft_key(plan: Plan) -> str:
@@ -45,7 +46,7 @@ class Skeleton:
             array = zarr.create_array(
                 name=str(name),
                 shape=variable.shape,
-                chunks=(_DETECTORS_PER_CHUNK,) if "detector" in variable.dims else variable.shape,
+                chunks=tuple(_GROWING.get(str(dim), n) for dim, n in variable.sizes.items()),
                 dtype=str if is_text else variable.dtype,
                 dimension_names=[str(dim) for dim in variable.dims],
                 attributes=variable.attrs,
@@ -60,7 +61,7 @@ class Skeleton:
                 dtype="<f4",
                 fill_value=np.nan,
                 dimension_names=grid.dims,
-                attributes=dict(attributes(grid.name, layout.scenario)),
+                attributes=dict(attributes(grid.name, layout.scenario)) | layout.filled(grid),
                 **common,
             )
         content = {key: files[key].to_bytes() for key in sorted(files) if key != ROOT}
@@ -88,6 +89,7 @@ class Skeleton:
 
     def draft(self, location: Location) -> None:
         """Make the results so far readable to `open_store(partial=True)`, and to nothing else."""
+        self.plan.check_in_force(location)
         for key, content in self.chunks.items():
             if location.get(key) != content:
                 location.put(key, content)
@@ -100,6 +102,8 @@ class Skeleton:
         self.plan.check_in_force(location)
         location.put(ROOT, _encode(self.root))
         location.sync([ROOT])
+        if f"trial/{ROOT}" not in self._metadata:  # an extension has outgrown it
+            location.delete("trial")
 
     @property
     def _metadata(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from zarr.storage import MemoryStore
 
 from mcsim.errors import InputError
 from mcsim.store.grid import Grid, is_intact
-from mcsim.store.location import TEMPORARY_SUFFIX, Folder, Location, locate
+from mcsim.store.location import Folder, Location, locate
 from mcsim.store.missing import in_threads
 from mcsim.store.plan import ROOT, Plan, read_json, read_plan
 from mcsim.store.publishing import draft_key
@@ -57,10 +58,10 @@ def open_store(store: str | Path | Location, *, partial: bool = False) -> xr.Dat
             f"{location} is unfinished. {so_far} To finish it: {resume_hint(location, plan)}"
         )
     ds = _open(location.url if isinstance(location, Folder) else _View(location, ROOT))
-    if plan and not _has_every_score(location, root):
+    if plan and not set(location.keys()).issuperset(_chunk_keys(root)):
         if not partial:
             raise InputError(
-                f"{location} has lost scores. To repair it: {resume_hint(location, plan)}"
+                f"{location} has lost chunks. To repair it: {resume_hint(location, plan)}"
             )
         ds.attrs["partial"] = 1
     return ds
@@ -80,8 +81,7 @@ def status(store: str | Path) -> Status:
         total = math.prod(score.counts)
         done = sum(in_threads(lambda index: score.is_sound(location, index), score.indices()))
     if is_current:
-        others = (k for k in location.keys() if "/c" in k and not k.startswith(("score/", "run/")))  # noqa: SIM118
-        others = (key for key in others if not key.endswith(TEMPORARY_SUFFIX))
+        others = (key for key in _chunk_keys(root) if not key.startswith("score/"))
         damaged = total - done + sum(in_threads(lambda k: not is_intact(location.get(k)), others))
     finished = is_current and not damaged
     return Status(
@@ -118,12 +118,19 @@ def _open(store: Any) -> xr.Dataset:
 def _grid(root: dict[str, Any], name: str) -> Grid:
     array = root["consolidated_metadata"]["metadata"][name]
     chunks = array["chunk_grid"]["configuration"]["chunk_shape"]
-    return Grid(name, tuple(array["dimension_names"]), tuple(array["shape"]), tuple(chunks))
+    return Grid(
+        name, tuple(array.get("dimension_names") or ()), tuple(array["shape"]), tuple(chunks)
+    )
 
 
-def _has_every_score(location: Location, root: dict[str, Any]) -> bool:
-    score = _grid(root, "score")
-    return set(location.keys("score")).issuperset(map(score.key, score.indices()))
+def _chunk_keys(root: dict[str, Any]) -> Iterator[str]:
+    """Those that a whole store has."""
+    for name, array in root["consolidated_metadata"]["metadata"].items():
+        grid, attrs = _grid(root, name), array["attributes"]
+        axis = grid.dims.index(attrs["filled_along"]) if "filled" in attrs else None
+        for index in grid.indices():
+            if axis is None or index[axis] * grid.chunks[axis] < attrs["filled"][index[0]]:
+                yield grid.key(index)
 
 
 def _not_a_store(location: Location) -> InputError:

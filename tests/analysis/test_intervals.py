@@ -140,3 +140,30 @@ def test_with_physical_levels_each_ocean_holds_its_own_pfa():
     assert mcsim.pd_at(standardised, 1e-4).pd.notnull().all()
     with pytest.raises(mcsim.InputError, match="trials"):
         mcsim.pd_at(plain, 1e-4)
+
+
+def test_many_small_oceans_do_not_add_up_their_thresholds_bias():
+    ds = gaussian(np.full((1, 1500), 2.5), ["detector"], {"knows_ocean": ("detector", [True])}, 400)
+    result = mcsim.pd_at(ds, 0.01).squeeze()
+    assert abs(result.pd - ndtr(2.5 + ndtri(0.01))) < result.pd_high - result.pd_low < 0.01
+
+
+def test_each_sweep_point_counts_its_own_distinct_oceans(run, small):
+    scenario = small | {"detectors": {"mean": {"kind": "stft", "knowledge": "mean"}}}
+    scenario["ocean"] = {"draws": 20, "truth": "bank"}
+    swept = mcsim.auc(run(scenario | {"sweep": {"ocean.bank": [1, 20]}}).sel(ocean_bank=[20, 1]))
+    np.testing.assert_allclose(swept.auc_low.sel(ocean_bank=20), mcsim.auc(run(scenario)).auc_low)
+
+
+def test_a_coarse_grid_widens_the_range_interval():
+    ranges = np.array([1000.0, 2000, 4000, 8000])
+    ds = gaussian(
+        6 * (ranges < 3900)[None, :, None] * 1.0,
+        ["case", "receiver_range"],
+        {"receiver_range": ranges},
+    )
+    result = mcsim.detection_range(ds, 0.01).squeeze()
+    assert result.range_50_low < 2100 and result.range_50_high > 3900
+    assert result.effective_radius_low < 2100 and result.effective_radius_high > 3500
+    assert "add ranges between 2000 and 4000 m" in result.note.item()
+    assert mcsim.compare(ds, 2000, 4000, along="receiver_range").difference_low > 0.45

@@ -129,3 +129,9 @@ def test_an_unsupported_pfa_is_refused_with_what_to_set(run, small):
     assert mcsim.pd_at(run(small, trials=1300), 1e-3).pd.notnull().all()
     with pytest.raises(mcsim.InputError, match="above 0 and at most 1"):
         mcsim.pd_at(run(small), 0)
+
+
+def test_where_selects_draws(run, small):
+    ds = run(small, min_pfa=1e-4, detectors__spectrogram=None)
+    kept, picked = ds.where(ds.draw > 0, drop=True), ds.sel(draw=[1, 2])
+    assert np.array_equal(mcsim.pd_at(kept, 1e-4).pd, mcsim.pd_at(picked, 1e-4).pd)

@@ -1,4 +1,5 @@
 import functools
+import reprlib
 
 import numpy as np
 import pytest
@@ -133,3 +134,17 @@ def test_worst_trials_as_wav(run, small, tmp_path):
     )
     with pytest.raises(mcsim.InputError, match="exists already"):
         mcsim.write_worst(ds, tmp_path, count=2, detector="matched_filter", snr=4)
+
+
+def test_functions_from_one_factory_differ():
+    def between(low, high):
+        return lambda audio, rate: audio[:, low:high].sum(axis=1)
+
+    assert fingerprint(between(1, 10)) != fingerprint(between(11, 0))
+    assert fingerprint(reprlib.recursive_repr("a")) != fingerprint(reprlib.recursive_repr("b"))
+
+
+def test_tied_scores_have_no_tail(small, tmp_path):
+    scenario = with_function(small, lambda audio, rate: np.floor(audio[:, 0]))
+    with pytest.raises(mcsim.InputError, match=r"detectors.mine gives many equal scores"):
+        mcsim.run(scenario | {"min_pfa": 1e-6}, tmp_path / "s.zarr")

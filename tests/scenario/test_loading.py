@@ -118,6 +118,11 @@ def test_setting_a_swept_key_takes_it_out_of_the_sweep():
     scenario = mcsim.load("hydrophone_depth", {"receiver.depth": 30})
     assert [axis.name for axis in scenario.axes] == ["receiver_range"]
     assert scenario.receiver.depth == 30
+    cases = mcsim.load("unknown_arrival", {"source.arrival_spread": 0.1}).points
+    assert [(p.source.arrival_spread, p.source.phase) for p in cases[::3]] == [
+        (0.1, "known"),
+        (0.1, "random"),
+    ]
 
 
 @pytest.mark.parametrize(

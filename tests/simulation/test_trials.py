@@ -119,7 +119,7 @@ def test_matched_filter_follows_the_sonar_equation(run):
     np.testing.assert_allclose(ds.detection_index[0] ** 2, 2 * energy / 10**7.5, rtol=0.01)
     assert "snr" not in ds.coords
     assert ds.drawn_source_depth.dims == ("draw",)
-    noise = mcsim.replay(ds, receiver_range=2000, hypothesis=0, draw=0)
+    noise = mcsim.replay(ds, receiver_range=2000, hypothesis=0, draw=0, trial=0)
     assert float(noise.var()) == pytest.approx(10**7.5 * 1000, rel=4 * np.sqrt(2 / len(noise)))
 
 
@@ -145,5 +145,5 @@ def test_replay_names_what_is_wrong(run, small):
     ]:
         with pytest.raises(mcsim.InputError, match=message):
             mcsim.replay(ds, **coordinates)
-    selected = mcsim.replay(ds.sel(snr=16, draw=2), hypothesis=1, trial=3)
+    selected = mcsim.replay(ds.sel(snr=16, draw=2, trial=3), hypothesis=1)
     assert np.array_equal(selected, mcsim.replay(ds, snr=16, draw=2, hypothesis=1, trial=3))

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import mcsim
 from mcsim.execution import graph, runner
-from mcsim.store import blocking
+from mcsim.store import blocking, description
 from mcsim.store.location import Folder
 from tests.scenarios import files
 
@@ -126,10 +126,24 @@ def test_damage_is_repaired_bit_for_bit(client, store, small, written, key, dama
     assert [k for k in written if k.startswith("score/c")] == [key] * key.startswith("score/c")
 
 
-def test_lost_scores_are_not_taken_for_results(store):
-    (store / "score/c.1.0.0.0.0").unlink()
-    with pytest.raises(mcsim.InputError, match="lost scores"):
+@pytest.mark.parametrize("key", ["score/c.1.0.0.0.0", "snr/c.0", "detection_index/c.0.0.0"])
+def test_lost_chunks_are_not_taken_for_results(store, key):
+    (store / key).unlink()
+    assert mcsim.status(store).damaged == 1
+    with pytest.raises(mcsim.InputError, match="lost chunks"):
         mcsim.open_store(store)
+
+
+def test_every_name_in_a_store_is_kept_from_sweeps(small):
+    for name in description._MEANINGS:
+        with pytest.raises(mcsim.InputError, match=r"already uses that name|cannot be swept"):
+            mcsim.load(small | {"sweep": {name: {"a": {"source.duration": 0.2}}}})
+
+
+def test_the_stored_scenario_is_the_one_that_ran(client, small, tmp_path):
+    scenario = mcsim.load(small | {"sweep": {"ocean.truth": ["fresh", "bank"]}})
+    mcsim.run(scenario, tmp_path / "s", client=client)
+    assert runner.stored_scenario(tmp_path / "s").points == scenario.points
 
 
 def test_nan_in_a_valid_chunk_is_recomputed(client, store, small):
