@@ -93,9 +93,9 @@ class Estimate:
         spread = np.where((width < 1e-12) | (binomial < 1e-12), np.maximum(spread, least), spread)
         reach = np.sqrt(spread * binomial + spread**2 / 4)
         low, high = ((p + spread / 2 + sign * reach) / (1 + spread) for sign in (-1, 1))
-        half_trial = 0.5 / max(self.trials, 1)
-        low = p - np.hypot(np.hypot(p - low, half_trial), self._unseen_oceans(-1))
-        high = p + np.hypot(np.hypot(high - p, half_trial), self._unseen_oceans(1))
+        grain = 0.1 / max(self.trials, 1)  # an AUC near 1 rests on a few trials
+        low = p - np.hypot(np.hypot(p - low, grain), self._unseen_oceans(-1))
+        high = p + np.hypot(np.hypot(high - p, grain), self._unseen_oceans(1))
         return np.clip(low, 0, p), np.clip(high, p, 1)
 
     def with_threshold_error(self, errors: Array, tail: Array, ends: Array) -> "Estimate":

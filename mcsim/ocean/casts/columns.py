@@ -113,6 +113,4 @@ def convert(values: Array, quantity: str, heading: str) -> Array:
             return (values - 32 * (factor == 5 / 9)) * factor
     usual = Columns.model_fields.get(quantity)
     wanted = usual.json_schema_extra["unit"] if usual else "mS/cm"  # type: ignore[index]
-    raise ValueError(
-        f"the unit of its column {heading!r} is not known. Head it with ({wanted})"
-    )
+    raise ValueError(f"the unit of its column {heading!r} is not known. Head it with ({wanted})")
