@@ -18,6 +18,7 @@ GROUPS: dict[str, Callable[[Path], Iterator[Row]]] = {
     "variants": lambda folder: studies.rows(folder, studies.VARIANTS),
     "parts": lambda folder: studies.rows(folder, studies.PARTS),
     "recordings": recordings.rows,
+    "workers": scale.workers,
     "scale": scale.rows,
 }
 

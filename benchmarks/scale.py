@@ -49,10 +49,16 @@ def commands(folder: Path) -> Iterator[Row]:
     yield Row("mcsim.run and auc from Python, two cores", seconds, None, peak)
 
 
+def workers(folder: Path) -> Iterator[Row]:
+    """On sweeps that take one worker about a minute, and two."""
+    for trials in (32000, 56000):
+        timings = (run_command(folder / "store.zarr", {"trials": trials}, n) for n in (1, 2))
+        (one, _), (two, peak) = timings
+        yield Row(f"two workers against one, {trials:,} trials", two, one, peak)
+
+
 def rows(folder: Path) -> Iterator[Row]:
-    store, minute = folder / "store.zarr", {"trials": 32000}
-    (one, _), (two, peak) = (run_command(store, minute, workers) for workers in (1, 2))
-    yield Row("two workers, against one", two, one, peak)
+    store = folder / "store.zarr"
     for trials in (20_000, 200_000):
         seconds, peak = run_command(store, COHERENT | {"trials": trials})
         yield Row(f"coherent detectors, {trials:,} trials", seconds, None, peak)

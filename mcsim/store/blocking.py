@@ -13,7 +13,7 @@ from mcsim.simulation.workload import memory, seconds_per_trial
 BLOCK_SECONDS = (0.4, 4.0)
 """Short blocks spread a small run over the cores; long ones spare a large run's scheduler."""
 
-_BLOCKS_WANTED = 200
+_BLOCKS_WANTED = 64
 _BLOCK_BYTES = 2**26
 _BANK_BYTES = 2**27
 _POINTS_SHARING_NOISE = 16
