@@ -58,7 +58,7 @@ def stop_attempt(attempt: str) -> None:
 
 def installation() -> dict[str, str]:
     """mcsim is installed from a repository, so its version alone does not identify it."""
-    sources = sorted(Path(__file__).parents[1].glob("*/**/*.py"))
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     code = b"".join(path.read_bytes() for path in sources if path.parent.name != "scenarios")
     return versions() | {"mcsim source": hashlib.sha256(code).hexdigest()[:12]}
 
