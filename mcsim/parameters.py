@@ -4,7 +4,7 @@ The schema, the error messages and the reference page all come from these declar
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_origin
@@ -100,8 +100,15 @@ class InputFile:
                 raise ValueError("must be the path of a file")
             return cls.read(value, info.context)
 
-        return core_schema.with_info_plain_validator_function(
-            validate,
-            json_schema_input_schema=core_schema.str_schema(),
-            serialization=core_schema.plain_serializer_function_ser_schema(lambda file: file.name),
-        )
+        return written_as_name(validate, lambda file: file.name)
+
+
+def written_as_name(
+    validate: Callable[[Any, ValidationInfo], Any], name: Callable[[Any], str]
+) -> core_schema.CoreSchema:
+    """The schema of something that a scenario file refers to by name."""
+    return core_schema.with_info_plain_validator_function(
+        validate,
+        json_schema_input_schema=core_schema.str_schema(),
+        serialization=core_schema.plain_serializer_function_ser_schema(name),
+    )

@@ -18,7 +18,7 @@ from pydantic_core import core_schema
 
 from mcsim.detectors.fingerprint import fingerprint, is_users_module
 from mcsim.errors import suggest
-from mcsim.parameters import InputFile
+from mcsim.parameters import InputFile, written_as_name
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,7 @@ class UserFunction:
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
-        return core_schema.with_info_plain_validator_function(
-            _validate,
-            json_schema_input_schema=core_schema.str_schema(),
-            serialization=core_schema.plain_serializer_function_ser_schema(lambda own: own.name),
-        )
+        return written_as_name(_validate, lambda own: own.name)
 
 
 def describe_failure(error: BaseException) -> str:

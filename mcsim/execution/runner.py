@@ -57,7 +57,7 @@ def run(
     most = int(size.cpu_seconds / _SECONDS_WORTH_A_PROCESS) if processes else None
     connection = connect(workers, scheduler, cluster, client, processes, most)
     plan, latest = propose(scenario, location)
-    if latest is None or plan is not latest:
+    if plan is not latest:
         check_disk(size, location)
     rehearse(scenario)
     if layout := Layout.read(scenario, plan.labels, location):

@@ -13,6 +13,7 @@ from mcsim.detectors.base import ScoreError
 from mcsim.errors import InputError
 from mcsim.execution.worker import Assignment
 from mcsim.ocean import Member
+from mcsim.propagation.engine import Tuning
 from mcsim.simulation.blocks import Bank, Point, prepare, prepare_bank, score_draw
 from mcsim.simulation.reception import Reception, is_silent, propagate
 from mcsim.simulation.tail import tail_thresholds
@@ -22,8 +23,6 @@ from mcsim.store.grid import Index, LostChunkError
 from mcsim.store.layout import Layout
 from mcsim.store.missing import BlockJob, TailJob, WaveformJob, chunk_of_tail, chunks_of_block
 from mcsim.store.waveforms import waveform_chunks, waveform_reader, waveform_values
-
-Tuning = dict[str, Any]
 
 
 def tune(work: Assignment, number: int) -> Tuning:

@@ -18,7 +18,7 @@ from pydantic_core import core_schema
 from mcsim.arrays import Array
 from mcsim.errors import InputError
 from mcsim.ocean.profile import as_lines
-from mcsim.parameters import InputFile
+from mcsim.parameters import InputFile, written_as_name
 
 Tables = dict[str, dict[str, Any]]
 COMPANIONS = (".bty", ".ati", ".ssp", ".brc", ".trc", ".irc", ".sbp")
@@ -44,13 +44,7 @@ class EnvFile:
             names = [Path(value).with_suffix(suffix) for suffix in beside]
             return cls((env, *(InputFile.read(name, info.context) for name in names)))
 
-        return core_schema.with_info_plain_validator_function(
-            validate,
-            json_schema_input_schema=core_schema.str_schema(),
-            serialization=core_schema.plain_serializer_function_ser_schema(
-                lambda env: env.files[0].name
-            ),
-        )
+        return written_as_name(validate, lambda env: env.files[0].name)
 
 
 @lru_cache(maxsize=64)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from mcsim import analysis
 from mcsim.analysis.study import POOLED
-from mcsim.plot.style import PANEL_INCHES, axes, describe, legend, line_style, lines, literal
+from mcsim.plot.style import PANEL_INCHES, axes, legend, line_style, lines, literal, points
 
 _OCEANS = ("matched", "uncertain", "mean")
 _MOST_POINTS = 6
@@ -91,11 +91,9 @@ def panels(ds: xr.Dataset) -> Iterator[list[tuple[str, xr.Dataset]]]:
     few = thinned(ds, min(_MOST_POINTS, _MOST_PANELS // len(groups)))
     curves = analysis.roc(few)
     dims = [dim for dim in curves["pd"].dims if dim not in ("detector", "pfa")]
-    for index in np.ndindex(*(curves.sizes[dim] for dim in dims)):
-        point = curves.isel(dict(zip(dims, index, strict=True)))
+    for label, point in points(curves, dims):
         yield [
-            (", ".join(filter(None, [name, describe(point, dims)])), point.isel(chosen))
-            for name, chosen in groups
+            (", ".join(filter(None, [name, label])), point.isel(chosen)) for name, chosen in groups
         ]
 
 

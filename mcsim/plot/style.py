@@ -1,6 +1,6 @@
 """What all plots share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -81,9 +81,16 @@ def lines(data: xr.Dataset, along: str) -> Iterator[tuple[str, xr.Dataset]]:
     named = [dim for dim in dims if data.sizes[dim] > 1] or [
         d for d in ["detector"] if d in data.coords
     ]
-    for index in np.ndindex(*shape):
-        line = data.isel(dict(zip(dims, index, strict=True)))
-        yield describe(line, named), line
+    yield from points(data, dims, named)
+
+
+def points(
+    data: xr.Dataset, dims: Sequence[Hashable], named: Sequence[Hashable] | None = None
+) -> Iterator[tuple[str, xr.Dataset]]:
+    """`data` at each combination of `dims`, labelled by `named` or else by all of them."""
+    for index in np.ndindex(*(data.sizes[dim] for dim in dims)):
+        point = data.isel(dict(zip(dims, index, strict=True)))
+        yield describe(point, dims if named is None else named), point
 
 
 def first_point(ds: xr.Dataset) -> xr.Dataset:

@@ -14,7 +14,7 @@ from mcsim.analysis.study import POOLED
 from mcsim.detectors.snaps import SNAP_DETECTORS
 from mcsim.errors import InputError
 from mcsim.plot.curves import panels, thinned
-from mcsim.plot.style import PANEL_INCHES, describe, first_point
+from mcsim.plot.style import PANEL_INCHES, describe, first_point, points
 from mcsim.recordings import fit, scan
 from mcsim.report.figures import Picture, Section, picture, rendered
 from mcsim.report.text import TextTable
@@ -57,12 +57,6 @@ def _outer(ds: xr.Dataset, but: tuple[str, ...] = ()) -> list[str]:
     return [str(dim) for dim in ds["score"].dims if dim not in pooled]
 
 
-def _each(result: xr.Dataset, dims: list[str]) -> Iterator[tuple[str, xr.Dataset]]:
-    for index in np.ndindex(*(result.sizes[dim] for dim in dims)):
-        point = result.isel(dict(zip(dims, index, strict=True)))
-        yield describe(point, dims), point
-
-
 def _sounds(ds: xr.Dataset) -> Iterator[Picture]:
     sounds: dict[str, Any] = {"Source": {"which": "emitted"}}
     sounds |= {f"Received in draw {d}": {"draw": d} for d in range(min(2, ds.sizes.get("draw", 1)))}
@@ -100,7 +94,7 @@ def _sweeps(ds: xr.Dataset, pfa: float | None) -> Iterator[Section]:
         section = Section(
             f"Against {ds[dim].attrs.get('long_name', dim)}", "Bands and bars are 95% intervals."
         )
-        for title, result in _each(analysis.pd_at(few, pfa), others) if pfa else ():
+        for title, result in points(analysis.pd_at(few, pfa), others) if pfa else ():
             draw, options = (
                 (plot.pd_against_range, {}) if is_range else (plot.pd_against, {"dim": dim})
             )
@@ -111,14 +105,14 @@ def _sweeps(ds: xr.Dataset, pfa: float | None) -> Iterator[Section]:
                 lines = thinned(ds, 4, keep=(dim,))
                 section.pictures.append(picture("Transmission loss", plot.transmission_loss, lines))
         if not (is_range and pfa):
-            for title, result in _each(analysis.auc(few), others):
+            for title, result in points(analysis.auc(few), others):
                 section.pictures.append(picture(title, plot.auc_against, result, dim=dim))
         yield section
     grid = (RANGE, "receiver_depth")
     if pfa and all(dim in dims and ds[dim].dtype.kind in "fiu" for dim in grid):
         few = thinned(ds.isel(detector=slice(_MOST_MAPS), missing_dims="ignore"), 1, keep=grid)
         result = analysis.pd_at(few, pfa)
-        maps = _each(result, [str(dim) for dim in result["pd"].dims if dim not in grid])
+        maps = points(result, [str(dim) for dim in result["pd"].dims if dim not in grid])
         yield Section(
             "Depth and range", pictures=[picture(title, plot.pd_map, data) for title, data in maps]
         )
